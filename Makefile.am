@@ -1,0 +1,33 @@
+# One non-recursive build. Each folder lists its own files in a local.mk.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(DEPS_CFLAGS)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wmissing-prototypes -pthread
+AM_LDFLAGS = -pthread -Wl,--as-needed
+LDADD = libstacktally.a $(DEPS_LIBS)
+
+bin_PROGRAMS = stacktally
+stacktally_SOURCES =
+
+# Everything but cli/, so that unit tests and fuzzers link the same code.
+noinst_LIBRARIES = libstacktally.a
+libstacktally_a_SOURCES =
+nodist_libstacktally_a_SOURCES =
+
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 build-aux doc test
+EXTRA_PROGRAMS =
+check_PROGRAMS =
+TESTS = $(check_PROGRAMS)
+
+include src/arch/local.mk
+include src/proc/local.mk
+include src/capture/local.mk
+include src/image/local.mk
+include src/unwind/local.mk
+include src/profile/local.mk
+include src/pipeline/local.mk
+include src/view/local.mk
+include src/export/local.mk
+include src/cli/local.mk
+include test/local.mk

@@ -1,0 +1,4 @@
+/* A profile in other tools' formats. */
+#pragma once
+
+#include <stacktally/profile.h>

@@ -1,0 +1,88 @@
+/* Code as a target maps it: identity, unwind tables, function bounds, names and lines. */
+#pragma once
+
+#include <stacktally/proc.h>
+
+/* One ELF file, shared by every process that maps it; or one process's anonymous code. */
+struct image;
+
+enum image_kind {
+	IMAGE_FILE,    /* a whole file */
+	IMAGE_REBUILT, /* a file's mapped parts, each at its offset, read from the target's memory
+			*/
+	IMAGE_VDSO,
+	IMAGE_ANONYMOUS,
+};
+
+/* Where separate debug files are sought, besides the standard places. */
+struct image_search {
+	char **debug_dirs; /* NULL, or NULL-terminated */
+	bool debuginfod;
+};
+
+/* Takes over `fd`, which is -1 if the file could not be had. Never fails: a missing or corrupt
+ * file gives an image without names. Reads next to nothing until it is asked. `path` is the name
+ * in the target's maps, and `search` outlives the image. */
+struct image *image_open(int fd, const char *path, enum image_kind kind,
+			 const struct image_search *search);
+
+/* The anonymous code of process `pid`, named from its perf-PID.map if it writes one. Its ELF
+ * addresses are the process's own. */
+struct image *image_open_anonymous(pid_t pid);
+
+/* The file, or the debug file, with the build id `build_id` (hexadecimal), or NULL. `path` is
+ * where the recording saw it. */
+struct image *image_find(const char *build_id, const char *path, const struct image_search *search);
+
+struct image *image_ref(struct image *image);
+void image_unref(struct image *image);
+
+struct image_info {
+	uint64_t serial; /* never the same for two images */
+	enum image_kind kind;
+	const char *path;
+	const char *name;     /* the base name, "[vdso]" or "[anonymous]" */
+	const char *build_id; /* hexadecimal; empty if there is none */
+	enum arch_abi abi;
+};
+
+const struct image_info *image_info(struct image *image);
+
+/* What the image and its debug file hold. The answer may take a search. */
+struct image_contents {
+	bool unwind_tables;
+	bool symbols; /* more than the exported ones */
+	bool lines;
+};
+
+struct image_contents image_contents(struct image *image);
+
+/* Target address minus ELF address, for file offset `offset` mapped executable at `start`. */
+uint64_t image_load_bias(struct image *image, uint64_t start, uint64_t offset);
+
+#define IMAGE_MAX_INLINE_DEPTH 32
+
+struct image_source {
+	const char *function; /* demangled, without parameters; NULL if nothing names it */
+	const char *file;     /* NULL if unknown */
+	uint32_t line;
+};
+
+/* What one address is. Strings are raw bytes from the file, valid until the next call. */
+struct image_location {
+	uint64_t start, end; /* the function's bounds; the address alone if they are unknown */
+	size_t depth;	     /* at least 1 */
+	/* The innermost inlined function first, the real function last. */
+	struct image_source sources[IMAGE_MAX_INLINE_DEPTH];
+};
+
+void image_locate(struct image *image, uint64_t addr, struct image_location *location);
+
+/* The ELF address of the function named `name`, plain or demangled. */
+bool image_function_named(struct image *image, const char *name, uint64_t *addr);
+
+/* The variable that covers ELF address `addr`, as "name" or "name+0x28", or NULL. Free it. */
+char *image_variable_at(struct image *image, uint64_t addr);
+
+/* Copies up to `size` of the file's bytes at ELF address `addr`, and returns how many. */
+size_t image_read(struct image *image, uint64_t addr, void *buffer, size_t size);

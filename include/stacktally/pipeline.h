@@ -1,0 +1,34 @@
+/* capture > unwind > profile, once, for every command that samples. */
+#pragma once
+
+#include <stacktally/profile.h>
+
+struct pipeline_options {
+	struct capture_options capture;
+	struct image_search search;
+	int fd;		      /* receives the recording; or -1 */
+	struct profile *live; /* receives it too, at each flush; or NULL */
+};
+
+struct pipeline;
+
+/* Starts the tracer. Fails if the command cannot be run or no process can be sampled. `options`
+ * outlives the pipeline. */
+struct pipeline *pipeline_start(const struct pipeline_options *options, GError **error);
+
+enum pipeline_state {
+	PIPELINE_RUNNING,
+	PIPELINE_FLUSHED, /* still running, and the live profile has just grown */
+	PIPELINE_ENDED,
+	PIPELINE_FAILED, /* the output or the tracer failed; sampling has ended */
+};
+
+/* Waits until the tracer has news, `wake_fd` (or -1) is readable or a signal is handled, and
+ * handles the news. It flushes about once a second. `error` is set with PIPELINE_FAILED. */
+enum pipeline_state pipeline_step(struct pipeline *pipeline, int wake_fd, GError **error);
+
+/* Asks the tracer to end. Keep stepping until PIPELINE_ENDED. */
+void pipeline_stop(struct pipeline *pipeline);
+
+/* Waits for a launched command, frees the pipeline, and returns the command's wait status, or 0. */
+int pipeline_close(struct pipeline *pipeline);

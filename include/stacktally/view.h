@@ -1,0 +1,4 @@
+/* A profile as text, JSON and CSV. */
+#pragma once
+
+#include <stacktally/profile.h>

@@ -1,0 +1,2 @@
+libstacktally_a_SOURCES += include/stacktally/arch.h
+libstacktally_a_SOURCES += src/arch/syscalls.c

@@ -1,0 +1,74 @@
+/* Picks the command. */
+#include "cli.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	/* record */
+
+	/* report, diff */
+
+	/* export, annotate */
+
+	/* snapshot, top, doctor */
+
+	{ NULL, NULL, NULL },
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: stacktally COMMAND [OPTION...]\n\n"
+	      "Shows where a running program's time goes, running and waiting, per library.\n\n",
+	      out);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(out, "  %-10s%s\n", command->name, command->summary);
+	fputs("\nExamples:\n"
+	      "  stacktally record -p 4211 -d 10\n"
+	      "  stacktally record -- ./simulation input.dat\n"
+	      "  stacktally report --by function\n\n"
+	      "Each command has --help and a man page.\n",
+	      out);
+}
+
+static int run(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_usage(stderr);
+		return CLI_EXIT_USAGE;
+	}
+	if (g_strv_contains((const char *[]){ "--help", "-h", "help", NULL }, argv[1])) {
+		print_usage(stdout);
+		return 0;
+	}
+	if (g_str_equal(argv[1], "--version")) {
+		puts(PACKAGE_STRING);
+		return 0;
+	}
+	for (const struct command *command = commands; command->name; command++) {
+		if (g_str_equal(argv[1], command->name)) {
+			g_autofree char *name = g_strconcat("stacktally ", command->name, NULL);
+
+			g_set_prgname(name);
+			return command->run(argc - 1, argv + 1);
+		}
+	}
+	cli_exit(CLI_EXIT_USAGE, "\"%s\" is not a command\n  See stacktally --help.", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+	/* Only the character set: figures are written the same everywhere. */
+	setlocale(LC_CTYPE, "");
+
+	int status = run(argc, argv);
+
+	if (fflush(stdout) != 0 || ferror(stdout))
+		cli_exit(CLI_EXIT_FAILURE, "cannot write the output: %s", g_strerror(errno));
+	return status;
+}

@@ -1,0 +1,1 @@
+libstacktally_a_SOURCES += include/stacktally/pipeline.h

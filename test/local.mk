@@ -1,0 +1,13 @@
+# The system tests drive an installed copy. PYTEST_ARGS picks some of them.
+stage = $(abs_builddir)/stage
+
+.PHONY: stage check-system
+stage: all
+	@$(MAKE) -s install DESTDIR= prefix="$(stage)" >/dev/null
+
+check-system: stage
+	STACKTALLY="$(stage)/bin/stacktally" $(PYTHON) -B -m pytest -p no:cacheprovider -ra \
+		"$(abs_srcdir)/test/system" $(PYTEST_ARGS)
+
+clean-local:
+	rm -rf "$(stage)"

@@ -1,0 +1,118 @@
+"""Builds test programs, and runs them and the installed stacktally as a chosen user."""
+import contextlib
+import json
+import os
+import pathlib
+import pwd
+import signal
+import subprocess
+import time
+
+TEST = pathlib.Path(__file__).resolve().parent.parent
+TARGETS = TEST / "targets"
+TIMEOUT_S = 60
+
+# Run by root, the tests drop to this user unless they ask to be root.
+ORDINARY = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+
+
+def wait_until(condition, what, timeout_s=20):
+    """Polls until `condition()` is true, and returns its value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting until {what}"
+        time.sleep(0.002)
+    return value
+
+
+def share_tolerance(share, samples, sigmas=4.5):
+    """How far a share estimated from `samples` samples may stray by chance."""
+    return sigmas * (share * (1 - share) / samples) ** 0.5 + 1 / samples
+
+
+def row(report, name):
+    """The one row of a JSON report with this name."""
+    found = [r for r in report["rows"] if r["name"] == name]
+    assert len(found) == 1, f"{name}: {[r['name'] for r in report['rows']]}"
+    return found[0]
+
+
+class Builder:
+    """Compiles programs into a folder that every user can read, once for each set of flags."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.built = {}
+
+    def __call__(self, source, *flags, cc="gcc", name=None):
+        """`source` is relative to test/targets. Later flags override the leading -O2 -g."""
+        key = (source, flags, cc, name)
+        if key not in self.built:
+            folder = self.folder / str(len(self.built))
+            folder.mkdir(exist_ok=True)
+            output = folder / (name or pathlib.Path(source).stem)
+            command = [cc, "-O2", "-g", "-D_GNU_SOURCE", TARGETS / source, "-o", output, *flags]
+            subprocess.run([*command, "-pthread"], check=True, cwd=folder)
+            self.built[key] = output
+        return self.built[key]
+
+
+class Shell:
+    """One user in one scratch folder. Ends what it started when the test is over."""
+
+    def __init__(self, program, folder, user):
+        self.program = program
+        self.folder = folder
+        self.user = user
+        self.started = []
+
+    def spawn(self, *command, **options):
+        """Starts a command in a session of its own, with text pipes for its output."""
+        defaults = dict(cwd=self.folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                        stderr=subprocess.PIPE, text=True, start_new_session=True)
+        if self.user:
+            defaults.update(user=self.user.pw_uid, group=self.user.pw_gid, extra_groups=[])
+        process = subprocess.Popen([os.fspath(word) if isinstance(word, (bytes, os.PathLike))
+                                    else str(word) for word in command], **(defaults | options))
+        self.started.append(process)
+        return process
+
+    def start(self, *command, **options):
+        """Starts a test program and waits until it prints "ready"."""
+        process = self.spawn(*command, **options)
+        line = process.stdout.readline()
+        assert line.startswith("ready"), line + process.stderr.read()
+        return process
+
+    def run(self, *command, status=0, **options):
+        """Runs a command to its end. `status=None` accepts any exit status."""
+        process = self.spawn(*command, **options)
+        out, err = process.communicate(timeout=TIMEOUT_S)
+        assert status in (None, process.returncode), f"{command}: {process.returncode}\n{err}"
+        return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+    def stacktally(self, *arguments, **options):
+        return self.run(self.program, *arguments, **options)
+
+    def record(self, *arguments, **options):
+        return self.stacktally("record", *arguments, **options)
+
+    def report(self, *arguments):
+        return json.loads(self.stacktally("report", "--format", "json", *arguments).stdout)
+
+    def folded(self, *arguments):
+        """Maps each stack, a tuple of names from the root, to its microseconds."""
+        lines = self.stacktally("export", "--format", "folded", *arguments).stdout.splitlines()
+        pairs = (line.rsplit(" ", 1) for line in lines)
+        return {tuple(stack.split(";")): int(weight) for stack, weight in pairs}
+
+    def close(self):
+        for process in self.started:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
+            process.wait()
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                with contextlib.suppress(BrokenPipeError):
+                    stream.close()
