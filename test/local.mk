@@ -1,9 +1,12 @@
+include test/example/local.mk
+
 # The system tests drive an installed copy. PYTEST_ARGS picks some of them.
 stage = $(abs_builddir)/stage
 
 .PHONY: stage check-system
-stage: all
+stage: all example
 	@$(MAKE) -s install DESTDIR= prefix="$(stage)" >/dev/null
+	@cp -pRf example "$(stage)"
 
 check-system: stage
 	STACKTALLY="$(stage)/bin/stacktally" $(PYTHON) -B -m pytest -p no:cacheprovider -ra \

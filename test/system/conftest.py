@@ -24,6 +24,16 @@ def program(commons):
 
 
 @pytest.fixture(scope="session")
+def example(commons):
+    """The example application's launcher. Its workers and models lie beside it.
+
+    `launcher [SECONDS]` prints "ready" and, at its end or on SIGTERM, a line of JSON with the true
+    costs. See test/example/launcher.c.
+    """
+    return shutil.copytree(harness.staged_example(), commons / "example") / "launcher"
+
+
+@pytest.fixture(scope="session")
 def build(commons):
     (commons / "build").mkdir()
     return harness.Builder(commons / "build")

@@ -16,6 +16,11 @@ TIMEOUT_S = 60
 ORDINARY = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
 
+def staged_example():
+    """The folder where `make stage` puts the example application."""
+    return pathlib.Path(os.environ["STACKTALLY"]).resolve().parent.parent / "example"
+
+
 def wait_until(condition, what, timeout_s=20):
     """Polls until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + timeout_s
