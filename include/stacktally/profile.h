@@ -98,8 +98,288 @@ struct profile_run {
 
 /* ---- Reading ---- */
 
-/* One or more recordings, merged and filtered. */
-struct profile;
+/* Every string of a profile is valid UTF-8 without control characters, and lives as long as the
+ * profile. It is still the target's: escape it for HTML, CSV and the like. */
+
+/* `raw` as such a string: other bytes are read as Latin-1, and controls become '?'. Free it. */
+char *profile_inert(const char *raw);
+
+enum profile_role {
+	PROFILE_ROLE_LIBRARY,
+	PROFILE_ROLE_PROGRAM, /* an executable */
+	PROFILE_ROLE_RUNTIME, /* libc, libm, a language's runtime: it works for its caller */
+	PROFILE_ROLE_MPI,     /* these two are runtimes too */
+	PROFILE_ROLE_OPENMP,
+	PROFILE_ROLE_MARKER, /* no code: [unsampled], [cut] or [guessed] */
+};
+
+struct profile_library {
+	const char *name; /* the base name */
+	const char *path;
+	const char *build_id; /* hexadecimal; empty if there is none */
+	const char *raw_path; /* the path's own bytes, for opening it; never print it */
+	enum image_kind kind;
+	enum arch_abi abi;
+	enum profile_role role;
+};
+
+/* One name in one library, inlined copies included. A marker has one, named like itself. */
+struct profile_function {
+	const char *name; /* "lib.so+0x1180" if nothing names it */
+	uint32_t library;
+	bool named;
+};
+
+struct profile_file {
+	const char *path;
+	const char *raw_path; /* the path's own bytes, for opening it; never print it */
+};
+
+/* One function at one address. An address in inlined code has a frame for each level. */
+struct profile_frame {
+	uint64_t address;    /* an ELF address; a caller's lies inside its call instruction */
+	uint64_t start, end; /* the bounds of the machine code function that holds it */
+	uint32_t function;
+	uint32_t file; /* PROFILE_NONE if unknown */
+	uint32_t line; /* 0 if unknown */
+	bool inlined;  /* into the frame of the parent node */
+};
+
+/* The stacks form a tree, in which a parent comes before its children. A stack is named by its
+ * innermost node. The root of an incomplete stack is the marker [cut] or [guessed], and time that
+ * no sample saw has the one-frame stack [unsampled]. Nodes may be in no cell's stack. */
+struct profile_node {
+	uint32_t parent; /* PROFILE_NONE at a root */
+	uint32_t frame;
+};
+
+/* The time of one thread in one stack and wait. Several cells may have the same three. */
+struct profile_cell {
+	struct profile_time time;
+	uint64_t samples; /* an idle run counts as one */
+	uint64_t looks;
+	uint64_t exact_ns; /* the part of the blocked time that idle runs timed, and no look */
+	uint32_t thread;
+	uint32_t stack;
+	uint32_t wait; /* or PROFILE_NONE */
+	enum profile_cause cause;
+};
+
+/* A sample or an idle run. */
+struct profile_span {
+	uint64_t start_ns, end_ns;
+	struct profile_time time;
+	uint32_t cell;
+	uint32_t looks; /* 0 for an idle run */
+};
+
+struct profile_note {
+	enum profile_note_kind kind;
+	const char *text;
+};
+
+/* Each list is NULL or NULL-terminated, and keeps what matches any of its entries. An entry is a
+ * name, or a pattern with * and ?. */
+struct profile_filter {
+	char **libraries; /* stacks that pass through it; "libm" matches libm.so.6, as its path does
+			   */
+	char **functions; /* stacks that pass through it; also LIBRARY:FUNCTION */
+	char **threads;	  /* also a thread id */
+	char **processes; /* also a process id */
+};
+
+enum profile_detail {
+	PROFILE_CELLS,	  /* memory does not grow with the samples */
+	PROFILE_TIMELINE, /* spans too */
+};
+
+/* All zero is a good default. */
+struct profile_options {
+	enum profile_detail detail;
+	uint64_t since_ns, until_ns; /* samples are clipped to these; until_ns 0: to the end */
+	uint64_t window_ns;	     /* if not 0, a live profile forgets time older than this */
+	const struct image_search *search; /* names what the recording could not; or NULL */
+};
+
+/* Sums over the selected cells. */
+struct profile_totals {
+	struct profile_time time;
+	struct profile_time unsampled[PROFILE_CAUSE_COUNT];
+	uint64_t samples, complete_samples, guessed_samples;
+	size_t processes, threads, idle_threads;
+	/* What percentages are of: the time of the selected threads, whatever their stacks. */
+	struct profile_time all_threads, active_threads;
+};
+
+/* One or more recordings, merged. Read only. All of it is as of the last profile_select(), and a
+ * live profile's arrays are invalid from a flush until the next profile_select(). */
+struct profile {
+	struct profile_run run;		  /* of the earliest recording */
+	struct profile_progress progress; /* summed; this one is current after every flush */
+	uint64_t start_ns, end_ns;	  /* the time that the cells cover */
+	size_t recordings, cut_recordings;
+	struct profile_totals totals;
+
+	const struct profile_library *libraries;
+	const struct profile_function *functions;
+	const struct profile_file *files;
+	const struct profile_frame *frames;
+	const struct profile_node *nodes;
+	const struct profile_process *processes;
+	const struct profile_thread *threads;
+	const struct profile_wait *waits;
+	const struct profile_note *notes;
+	size_t library_count, function_count, file_count, frame_count, node_count;
+	size_t process_count, thread_count, wait_count, note_count;
+
+	const bool *thread_ran; /* by thread: false for an idle one, which used no CPU */
+
+	const struct profile_cell *cells; /* the selected ones, ordered by thread */
+	size_t cell_count;
+	const struct profile_span *spans; /* the selected cells'; each thread's come in order */
+	size_t span_count;
+};
+
+/* An empty profile: a live one for profile_writer_new(). `options->search` outlives it. */
+struct profile *profile_new(const struct profile_options *options);
+
+/* Reads and merges the NULL-terminated `paths`, where "-" is standard input. A recording that is
+ * cut off or damaged is read up to there, and gets a note. Call profile_select() next. */
+struct profile *profile_load(const char *const *paths, const struct profile_options *options,
+			     GError **error);
+void profile_free(struct profile *profile);
+
+/* Brings the profile up to date, with the cells that pass `filter` (NULL: all). It may be called
+ * again with another filter. Ids stay the same, except those of cells. */
+void profile_select(struct profile *profile, const struct profile_filter *filter);
+
+/* Whether a filter's entry matches. */
+bool profile_library_matches(const struct profile *profile, uint32_t library, const char *entry);
+bool profile_function_matches(const struct profile *profile, uint32_t function, const char *entry);
+
+static inline const struct profile_frame *profile_node_frame(const struct profile *profile,
+							     uint32_t node)
+{
+	return &profile->frames[profile->nodes[node].frame];
+}
+
+static inline const struct profile_function *profile_node_function(const struct profile *profile,
+								   uint32_t node)
+{
+	return &profile->functions[profile_node_frame(profile, node)->function];
+}
+
+static inline void profile_time_add(struct profile_time *sum, const struct profile_time *time)
+{
+	sum->cpu_ns += time->cpu_ns;
+	sum->runnable_ns += time->runnable_ns;
+	sum->blocked_ns += time->blocked_ns;
+}
+
+enum profile_clock {
+	PROFILE_CLOCK_CPU,
+	PROFILE_CLOCK_WALL,
+};
+
+static inline uint64_t profile_clock_ns(const struct profile_time *time, enum profile_clock clock)
+{
+	return clock == PROFILE_CLOCK_CPU ? time->cpu_ns : profile_wall_ns(time);
+}
+
+/* The innermost node of `stack` outside libc and the language runtime, or else `stack`. */
+uint32_t profile_charged_node(const struct profile *profile, uint32_t stack);
+
+/* The wait as words, its peer included. Free it. */
+char *profile_wait_text(const struct profile_wait *wait);
+
+struct profile_cause_text {
+	const char *name; /* one word */
+	const char *reason;
+	const char *remedy; /* empty if there is none */
+};
+
+const struct profile_cause_text *profile_cause_text(enum profile_cause cause);
+
+/* ---- The aggregation ---- */
+
+enum profile_by {
+	PROFILE_BY_LIBRARY,
+	PROFILE_BY_FUNCTION,
+	PROFILE_BY_LINE,
+	PROFILE_BY_ADDRESS,
+	PROFILE_BY_THREAD,
+	PROFILE_BY_PROCESS,
+	PROFILE_BY_WAIT, /* and by the function it is charged to; running time has no row */
+	/* The summary's libraries. A runtime's time is its caller's, a program's total leaves out
+	 * the libraries it calls, and a main loop's own waiting is the row [idle]. */
+	PROFILE_BY_COST,
+};
+
+enum profile_scope {
+	PROFILE_ALL_THREADS,
+	PROFILE_ACTIVE_THREADS, /* without the idle ones, unless all are idle */
+};
+
+/* Half the width of a 95% confidence interval. */
+struct profile_margin {
+	double cpu_ns, wall_ns;
+};
+
+struct profile_row {
+	const char *name;
+	/* Each is PROFILE_NONE where it does not apply. */
+	uint32_t library, function, frame, thread, process, wait;
+	struct profile_time self;
+	struct profile_time total; /* counts a stack once, however often the row occurs in it */
+	struct profile_margin self_margin, total_margin;
+	uint64_t samples; /* in the total */
+};
+
+struct profile_tally {
+	struct profile_row *rows; /* the largest total wall time first; sort them as you like */
+	size_t count;
+	struct profile_time basis; /* what percentages are of */
+	GStringChunk *names;
+};
+
+struct profile_tally *profile_tally_new(const struct profile *profile, enum profile_by by,
+					enum profile_scope scope);
+void profile_tally_free(struct profile_tally *tally);
+
+/* ---- Call trees ---- */
+
+enum profile_direction {
+	PROFILE_TOP_DOWN,
+	PROFILE_INVERTED, /* from the innermost frame to its callers */
+};
+
+enum profile_recursion {
+	PROFILE_KEEP_RECURSION, /* but a library's calls to itself are always one level */
+	PROFILE_FOLD_RECURSION,
+};
+
+struct profile_tree_options {
+	enum profile_by by; /* library or function */
+	enum profile_direction direction;
+	enum profile_recursion recursion;
+	enum profile_scope scope;
+	enum profile_clock clock; /* orders and prunes */
+	uint64_t min_ns; /* smaller branches are left out, but count in their parent's total */
+};
+
+struct profile_branch {
+	uint32_t id; /* the library or function */
+	uint32_t parent;
+	uint32_t depth;		  /* 0 at the root */
+	bool inlined;		  /* in all of its stacks */
+	bool recursive;		  /* recursion was folded into it */
+	struct profile_time self; /* of the stacks that end here */
+	struct profile_time total;
+};
+
+/* An array of struct profile_branch in depth-first order, the largest child first. The first is the
+ * root, which stands for everything and has neither id nor parent. */
+GArray *profile_tree(const struct profile *profile, const struct profile_tree_options *options);
 
 /* ---- Writing ---- */
 

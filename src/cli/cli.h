@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stacktally/profile.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -25,3 +26,29 @@ int cli_choice(const char *option, const char *value, const char *const *choices
 
 /* "10ms", "1.5s", "2m", "1h", or seconds without a unit. Exits on anything else. */
 uint64_t cli_duration_ns(const char *option, const char *value);
+
+/* ---- reading.c ---- */
+
+#define CLI_DEFAULT_RECORDING "stacktally.tally"
+
+/* The options of every command that reads a profile. Start from all zero. */
+struct cli_reading {
+	struct profile_filter filter;
+	struct image_search search;
+	char *since, *until;
+};
+
+/* Adds --library, --function, --thread and --process. */
+void cli_add_filter_options(GOptionContext *context, struct profile_filter *filter);
+
+/* Adds --debug-dir and --debuginfod. */
+void cli_add_search_options(GOptionContext *context, struct image_search *search);
+
+/* Adds both of the above, --since and --until. */
+void cli_add_reading_options(GOptionContext *context, struct cli_reading *reading);
+
+/* Loads, merges and filters the `count` `files`, or the default recording if there are none. Warns
+ * of a cut recording and of filters that leave nothing, and exits on an error. */
+struct profile *cli_read(const struct cli_reading *reading, char **files, int count,
+			 enum profile_detail detail);
+void cli_reading_clear(struct cli_reading *reading);
