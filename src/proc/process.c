@@ -1,0 +1,117 @@
+/* Lists processes and threads, and tells how a process was started. */
+#include <stacktally/proc.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_COMMAND_BYTES 4096
+
+static GArray *list_ids(const char *path)
+{
+	GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+	const char *name;
+
+	while (dir && (name = g_dir_read_name(dir))) {
+		pid_t id = (pid_t)strtol(name, NULL, 10);
+
+		if (id > 0)
+			g_array_append_val(ids, id);
+	}
+	return ids;
+}
+
+GArray *proc_processes(void)
+{
+	return list_ids("/proc");
+}
+
+GArray *proc_threads(pid_t pid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	return list_ids(path);
+}
+
+GArray *proc_children(pid_t pid, pid_t tid)
+{
+	GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	g_autofree char *text = proc_read_all(pid, tid, "children", NULL);
+	char *next = text;
+	pid_t id;
+
+	while (next && (id = (pid_t)strtol(next, &next, 10)) > 0)
+		g_array_append_val(ids, id);
+	return ids;
+}
+
+static bool is_named(pid_t pid, const char *name)
+{
+	struct proc_stat stat;
+	char program[PATH_MAX];
+
+	if (!proc_stat(pid, pid, &stat) || stat.kernel_thread ||
+	    (stat.state == 'Z' && stat.threads <= 1))
+		return false;
+	if (g_str_equal(stat.name, name))
+		return true;
+	/* The kernel keeps only 15 bytes of the name, and a program can change it. */
+	if (proc_read(pid, 0, "cmdline", program, sizeof(program)) <= 0)
+		return false;
+
+	g_autofree char *base = g_path_get_basename(program);
+
+	return g_str_equal(base, name);
+}
+
+GArray *proc_processes_named(const char *name)
+{
+	g_autoptr(GArray) all = proc_processes();
+	GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+
+	for (guint i = 0; i < all->len; i++) {
+		pid_t pid = g_array_index(all, pid_t, i);
+
+		if (pid != getpid() && is_named(pid, name))
+			g_array_append_val(ids, pid);
+	}
+	return ids;
+}
+
+char *proc_command(pid_t pid)
+{
+	char text[MAX_COMMAND_BYTES];
+	ssize_t length = proc_read(pid, 0, "cmdline", text, sizeof(text));
+
+	if (length <= 0)
+		return g_strdup("");
+	for (ssize_t i = 0; i < length; i++)
+		if (text[i] == '\0')
+			text[i] = ' ';
+	return g_strdup(g_strchomp(text));
+}
+
+int proc_mpi_rank(pid_t pid)
+{
+	/* Slurm's comes last: under mpirun inside a job it numbers the launch daemons. */
+	static const char *const variables[] = { "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=",
+						 "SLURM_PROCID=" };
+	size_t length;
+	g_autofree char *environment = proc_read_all(pid, 0, "environ", &length);
+
+	for (size_t i = 0; environment && i < G_N_ELEMENTS(variables); i++) {
+		for (char *entry = environment; entry < environment + length;
+		     entry += strlen(entry) + 1) {
+			guint64 rank;
+
+			if (g_str_has_prefix(entry, variables[i]) &&
+			    g_ascii_string_to_unsigned(entry + strlen(variables[i]), 10, 0, INT_MAX,
+						       &rank, NULL))
+				return (int)rank;
+		}
+	}
+	return -1;
+}
