@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/user.h>
 
 enum arch_abi {
 	ARCH_ABI_64,
@@ -97,3 +98,102 @@ struct arch_syscall {
 
 /* The table's row for `call`, or NULL for a call that neither waits nor needs a repair. */
 const struct arch_syscall *arch_syscall_find(const struct arch_call *call);
+
+/* i386 can reach the socket calls through one entry, with their arguments in memory. If `call`
+ * does, this gives the address of those arguments, else 0. */
+uint64_t arch_call_wrapped_args(const struct arch_call *call);
+
+/* Makes such a call the direct one, if the table has a repair for that. */
+void arch_call_unwrap(struct arch_call *call, const uint32_t args[ARCH_CALL_ARGS]);
+
+/* Whether the call only carries on a timed wait that a stop interrupted. */
+bool arch_call_is_restart(const struct arch_call *call);
+
+static inline size_t arch_word_size(enum arch_abi abi)
+{
+	return abi == ARCH_ABI_64 ? 8 : 4;
+}
+
+/* ---- Registers, as each source gives them ---- */
+
+/* For PTRACE_GETREGS and PTRACE_SETREGS. */
+struct arch_context {
+	struct user_regs_struct regs;
+};
+
+void arch_context_regs(const struct arch_context *context, struct arch_regs *regs);
+
+/* The thread's control block, which a thread library puts at the top of the stack; or 0. */
+uint64_t arch_context_thread_block(const struct arch_context *context);
+
+/* False unless the thread is leaving a system call: one that the kernel has already rewound for a
+ * restart holds its own number where the result would be. */
+bool arch_context_call(const struct arch_context *context, struct arch_call *call, int64_t *result);
+
+/* The kernel still acts on a restart code set this way. */
+void arch_context_set_result(struct arch_context *context, int64_t result);
+
+/* Ends the call with `result` for good: it no longer looks like a call in progress. */
+void arch_context_end_call(struct arch_context *context, int64_t result);
+
+/* What /proc/PID/syscall shows. */
+void arch_sleeper_regs(const struct arch_call *call, uint64_t sp, uint64_t pc,
+		       struct arch_regs *regs);
+
+/* The sample_regs_user mask of a perf event, and the number of values that it yields. */
+#define ARCH_PERF_REGS_MASK UINT64_C(0xff01ff)
+#define ARCH_PERF_REGS_COUNT 17
+
+void arch_perf_regs(const uint64_t *values, enum arch_abi abi, struct arch_regs *regs);
+
+/* If the `size` stack bytes from address `start` hold the frame of a signal that moved the thread
+ * to an alternate stack: the stack pointer that the signal interrupted. Else 0. */
+uint64_t arch_interrupted_sp(const uint8_t *bytes, size_t size, uint64_t start);
+
+/* ---- The repair stub ---- */
+
+/* Code for the target that makes one system call and returns to the interrupted one's caller with
+ * every register as it was. It needs no tracer, so the tracer's death cannot break it. */
+const uint8_t *arch_stub_code(enum arch_abi abi, size_t *size);
+
+/* Room for a msghdr and UIO_MAXIOV iovecs. */
+#define ARCH_STUB_MAX_DATA (64 + 1024 * 16)
+
+struct arch_stub_job {
+	struct arch_call call;
+	int64_t done;	 /* the caller gets this ... */
+	bool add_result; /* ... plus, if this is set, the call's result if it is positive */
+
+	/* With `poll_events`, the call is made only once the descriptor is ready without any of
+	 * `poll_refusals`. */
+	int poll_fd, poll_timeout_ms;
+	uint16_t poll_events, poll_refusals;
+
+	size_t data_size;
+	uint8_t data[ARCH_STUB_MAX_DATA];
+};
+
+/* What goes on the thread's stack, below its red zone. */
+struct arch_stub_frame {
+	uint64_t address;
+	size_t size;
+	uint8_t bytes[ARCH_STUB_MAX_DATA + 256];
+};
+
+/* Where a job's data will be in the target. */
+uint64_t arch_stub_data_address(const struct arch_context *caller, size_t data_size);
+
+/* Lays out `frame`, and gives the registers that start the job in the stub at `stub_address`. */
+void arch_stub_prepare(const struct arch_context *caller, const struct arch_stub_job *job,
+		       uint64_t stub_address, struct arch_stub_frame *frame,
+		       struct arch_context *entry);
+
+enum arch_stub_step {
+	ARCH_STUB_OUTSIDE,
+	ARCH_STUB_BUSY,
+	ARCH_STUB_POLLED, /* `result` is poll()'s, and `pollfd` is its argument */
+	ARCH_STUB_CALLED, /* `result` is the call's */
+};
+
+enum arch_stub_step arch_stub_step(const struct arch_context *context, uint64_t stub_address,
+				   int64_t *result, uint64_t *pollfd);

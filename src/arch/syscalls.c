@@ -9,6 +9,7 @@
 #include <stacktally/arch.h>
 
 #include <glib.h>
+#include <linux/net.h>
 
 #define ROW(name, number_64, number_32, wait, object, interrupt, transfer, msg_flags)   \
 	{                                                                               \
@@ -118,4 +119,44 @@ const struct arch_syscall *arch_syscall_find(const struct arch_call *call)
 		if (table[i].number[call->abi] == call->number)
 			return &table[i];
 	return NULL;
+}
+
+static bool is_named(const struct arch_call *call, const char *name)
+{
+	const struct arch_syscall *row = arch_syscall_find(call);
+
+	return row && g_str_equal(row->name, name);
+}
+
+bool arch_call_is_restart(const struct arch_call *call)
+{
+	return is_named(call, "restart_syscall");
+}
+
+uint64_t arch_call_wrapped_args(const struct arch_call *call)
+{
+	return call->abi == ARCH_ABI_32 && is_named(call, "socketcall") ? call->arg[1] : 0;
+}
+
+void arch_call_unwrap(struct arch_call *call, const uint32_t args[ARCH_CALL_ARGS])
+{
+	static const struct {
+		const char *name;
+		size_t args;
+	} direct[] = {
+		[SYS_CONNECT] = { "connect", 3 },   [SYS_SEND] = { "sendto", 4 },
+		[SYS_RECV] = { "recvfrom", 4 },	    [SYS_SENDTO] = { "sendto", 6 },
+		[SYS_RECVFROM] = { "recvfrom", 6 }, [SYS_SENDMSG] = { "sendmsg", 3 },
+		[SYS_RECVMSG] = { "recvmsg", 3 },   [SYS_RECVMMSG] = { "recvmmsg", 5 },
+		[SYS_SENDMMSG] = { "sendmmsg", 4 },
+	};
+	uint64_t which = call->arg[0];
+
+	if (which >= G_N_ELEMENTS(direct) || !direct[which].name)
+		return;
+	for (size_t i = 0; i < G_N_ELEMENTS(table); i++)
+		if (g_str_equal(table[i].name, direct[which].name))
+			call->number = table[i].number[ARCH_ABI_32];
+	for (size_t i = 0; i < ARCH_CALL_ARGS; i++)
+		call->arg[i] = i < direct[which].args ? args[i] : 0;
 }

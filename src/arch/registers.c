@@ -1,0 +1,163 @@
+/* Registers as ptrace, /proc, perf events and signal frames give them. */
+#include "registers.h"
+
+#include <asm/perf_regs.h>
+#include <glib.h>
+#include <string.h>
+#include <sys/ucontext.h>
+
+#define USER32_CS 0x23
+#define USER64_CS 0x33
+
+enum {
+	RAX,
+	RDX,
+	RCX,
+	RBX,
+	RSI,
+	RDI,
+	RBP,
+	RSP,
+	R8,
+	R9,
+	R10,
+	R11,
+	R12,
+	R13,
+	R14,
+	R15,
+	RIP
+};
+
+#define AT(name) offsetof(struct user_regs_struct, name)
+
+static const size_t offsets[ARCH_REG_COUNT] = {
+	AT(rax), AT(rdx), AT(rcx), AT(rbx), AT(rsi), AT(rdi), AT(rbp), AT(rsp), AT(r8),
+	AT(r9),	 AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15), AT(rip),
+};
+
+static const int arg_regs[][ARCH_CALL_ARGS] = {
+	[ARCH_ABI_64] = { RDI, RSI, RDX, R10, R8, R9 },
+	[ARCH_ABI_32] = { RBX, RCX, RDX, RSI, RDI, RBP },
+};
+
+enum arch_abi context_abi(const struct arch_context *context)
+{
+	return context->regs.cs == USER32_CS ? ARCH_ABI_32 : ARCH_ABI_64;
+}
+
+static uint64_t context_value(const struct arch_context *context, int reg)
+{
+	uint64_t value;
+
+	memcpy(&value, (const char *)&context->regs + offsets[reg], sizeof(value));
+	return context_abi(context) == ARCH_ABI_32 ? (uint32_t)value : value;
+}
+
+int64_t context_result(const struct arch_context *context)
+{
+	uint64_t value = context->regs.rax;
+
+	return context_abi(context) == ARCH_ABI_32 ? (int32_t)value : (int64_t)value;
+}
+
+void context_get_args(const struct arch_context *context, uint64_t args[ARCH_CALL_ARGS])
+{
+	for (size_t i = 0; i < ARCH_CALL_ARGS; i++)
+		args[i] = context_value(context, arg_regs[context_abi(context)][i]);
+}
+
+void context_set_args(struct arch_context *context, const uint64_t args[ARCH_CALL_ARGS])
+{
+	for (size_t i = 0; i < ARCH_CALL_ARGS; i++)
+		memcpy((char *)&context->regs + offsets[arg_regs[context_abi(context)][i]],
+		       &args[i], sizeof(args[i]));
+}
+
+void arch_context_regs(const struct arch_context *context, struct arch_regs *regs)
+{
+	regs->abi = context_abi(context);
+	regs->known = (1u << ARCH_REG_COUNT) - 1;
+	for (int reg = 0; reg < ARCH_REG_COUNT; reg++)
+		regs->value[reg] = context_value(context, reg);
+}
+
+uint64_t arch_context_thread_block(const struct arch_context *context)
+{
+	return context->regs.fs_base;
+}
+
+bool arch_context_call(const struct arch_context *context, struct arch_call *call, int64_t *result)
+{
+	call->abi = context_abi(context);
+	call->number = (int32_t)context->regs.orig_rax;
+	context_get_args(context, call->arg);
+	*result = context_result(context);
+
+	/* SYSCALL leaves its return address in RCX. A 32-bit call leaves no such trace. */
+	bool rewound = call->abi == ARCH_ABI_64 ? context->regs.rip != context->regs.rcx
+						: *result == call->number;
+
+	return call->number >= 0 && !rewound;
+}
+
+void arch_context_set_result(struct arch_context *context, int64_t result)
+{
+	context->regs.rax = (uint64_t)result;
+}
+
+void arch_context_end_call(struct arch_context *context, int64_t result)
+{
+	arch_context_set_result(context, result);
+	context->regs.orig_rax = (uint64_t)-1;
+}
+
+void arch_sleeper_regs(const struct arch_call *call, uint64_t sp, uint64_t pc,
+		       struct arch_regs *regs)
+{
+	*regs = (struct arch_regs){
+		.value = { [RSP] = sp, [RIP] = pc },
+		.known = 1u << RSP | 1u << RIP,
+		.abi = call->abi,
+	};
+	for (size_t i = 0; i < ARCH_CALL_ARGS && call->number >= 0; i++) {
+		regs->value[arg_regs[call->abi][i]] = call->arg[i];
+		regs->known |= 1u << arg_regs[call->abi][i];
+	}
+}
+
+void arch_perf_regs(const uint64_t *values, enum arch_abi abi, struct arch_regs *regs)
+{
+	/* In the order of the mask's bits: PERF_REG_X86_AX to _IP, then _R8 to _R15. */
+	static const int order[ARCH_PERF_REGS_COUNT] = { RAX, RBX, RCX, RDX, RSI, RDI,
+							 RBP, RSP, RIP, R8,  R9,  R10,
+							 R11, R12, R13, R14, R15 };
+
+	G_STATIC_ASSERT(ARCH_PERF_REGS_MASK ==
+			(((2u << PERF_REG_X86_IP) - 1) | 0xffu << PERF_REG_X86_R8));
+	regs->abi = abi;
+	regs->known = (1u << ARCH_REG_COUNT) - 1;
+	for (size_t i = 0; i < G_N_ELEMENTS(order); i++)
+		regs->value[order[i]] = abi == ARCH_ABI_32 ? (uint32_t)values[i] : values[i];
+}
+
+uint64_t arch_interrupted_sp(const uint8_t *bytes, size_t size, uint64_t start)
+{
+	const size_t needed = offsetof(ucontext_t, uc_mcontext.fpregs);
+
+	/* The kernel aligns the frame's ucontext to 16 bytes. */
+	for (size_t at = -start % 16; at + needed <= size; at += 16) {
+		ucontext_t frame;
+
+		memcpy(&frame, bytes + at, needed);
+
+		uint64_t base = (uint64_t)frame.uc_stack.ss_sp;
+		uint64_t sp = (uint64_t)frame.uc_mcontext.gregs[REG_RSP];
+
+		if (!frame.uc_link && start + at - base < frame.uc_stack.ss_size &&
+		    sp - base >= frame.uc_stack.ss_size &&
+		    (uint16_t)frame.uc_mcontext.gregs[REG_CSGSFS] == USER64_CS)
+			return sp;
+	}
+	return 0;
+}
