@@ -1,0 +1,113 @@
+"""The self-checking programs of test/targets/harm, for the harm tests and the stress run."""
+import json
+import pathlib
+
+UNSUPPORTED = 77
+WRITE_CALL = 1
+
+
+def _cases(program, names):
+    return [f"{program}/{name}" for name in names.split()]
+
+
+WAITS = _cases("waits", """
+    woken:epoll_wait woken:epoll_pwait woken:semop woken:semtimedop woken:sigtimedwait woken:read
+    woken:recv woken:accept woken:connect woken:io_getevents woken:io_uring_enter
+    woken:io_getevents-batch woken:io_uring_enter-batch woken:recvmmsg woken:low-water
+    woken:tty-vmin cyclic:epoll_wait timeouts timeouts:beside-a-hog timeouts-of:tcp-connect""")
+
+TRANSFERS = _cases("transfers", """
+    pipe:write pipe:writev pipe:long-writev tcp:write tcp:writev tcp:sendmsg tcp:sendfile
+    tcp:splice unix:send unix:sendmmsg datagrams:sendmmsg pty:write pty:writev file:sendfile
+    ignored-signals:write wait-all:recv wait-all:recvmsg getrandom read:/dev/zero
+    read:/dev/urandom""")
+
+SHORTFALLS = _cases("shortfalls", """
+    messages:datagram messages:seqpacket available full-pipe:nonblocking-write full-pipe:splice
+    file-limit broken-pipe reset:write reset:recv timeout:send timeout:recv""")
+
+SIGNALS = _cases("signals", """
+    ignored-while-cycling ignored-while-all-wait numbered timer unmasking:sigsuspend
+    unmasking:epoll_pwait pause read:restart read:no-restart""")
+
+LIFECYCLE = _cases("lifecycle", """
+    job-control job-control:threads thread-churn leader-exit exec thread-exec crash brief-vforks
+    parked crowd""")
+
+MIDWAY = _cases("midway", """
+    registers:write registers:writev handler:backtrace handler:fork handler:siglongjmp cancel""")
+
+CASES = WAITS + TRANSFERS + SHORTFALLS + SIGNALS + LIFECYCLE + MIDWAY
+
+# The 32-bit C library reaches many of these through socketcall() and ipc().
+CASES_32 = _cases("waits", """
+    woken:epoll_wait woken:semop woken:semtimedop woken:sigtimedwait woken:read woken:recv
+    woken:accept woken:connect woken:io_getevents woken:io_uring_enter timeouts
+    timeouts-of:tcp-connect""") + _cases("transfers", """
+    pipe:write pipe:writev tcp:sendmsg tcp:sendfile unix:send wait-all:recv getrandom
+    """) + _cases("signals", "ignored-while-cycling numbered unmasking:epoll_pwait")
+
+
+def command(build, case, seconds, *flags):
+    """The command that runs `case` for `seconds`, and then until its input ends."""
+    program, name = case.split("/", 1)
+    return [build(f"harm/{program}.c", "-fexceptions", *flags), name, str(seconds)]
+
+
+def tally(output):
+    """The counts that a program printed last, or None if it did not get that far."""
+    last = output.rstrip().rpartition("\n")[2]
+    return json.loads(last) if last.startswith("{") else None
+
+
+def _read(path):
+    try:
+        return path.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def _tasks(pid):
+    try:
+        return list(pathlib.Path(f"/proc/{pid}/task").iterdir())
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def children(pid):
+    return [int(child) for task in _tasks(pid) for child in _read(task / "children").split()]
+
+
+def family(pid):
+    """A process and its descendants."""
+    return [pid] + [member for child in children(pid) for member in family(child)]
+
+
+def thread_fields(pid, name):
+    """The first word of a line of /proc/PID/task/*/status, for each thread."""
+    return [line.split()[1] for task in _tasks(pid) for line in _read(task / "status").splitlines()
+            if line.startswith(name + ":")]
+
+
+def is_traced(pid):
+    """Whether any thread of a process or its descendants has a tracer."""
+    return any(tracer != "0" for member in family(pid)
+               for tracer in thread_fields(member, "TracerPid"))
+
+
+def has_ended(pid):
+    return set(thread_fields(pid, "State")) <= {"Z", "X"}
+
+
+def cpu_ns(pid):
+    return sum(int(_read(task / "schedstat").partition(" ")[0] or 0) for task in _tasks(pid))
+
+
+def stops_of_leader(pid):
+    """How often the first thread has been stopped, if it is one that never sleeps."""
+    return int(thread_fields(pid, "voluntary_ctxt_switches")[0])
+
+
+def sleeping_calls(pid):
+    """The number of the system call that each thread sleeps in, as text."""
+    return [_read(task / "syscall").partition(" ")[0] for task in _tasks(pid)]

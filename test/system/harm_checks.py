@@ -1,0 +1,38 @@
+"""What the harm tests ask of a self-checking program."""
+import subprocess
+
+import pytest
+
+import harm
+import harness
+
+PTRACE = ("--capture", "ptrace", "-F", 5000)
+
+
+def start(shell, build, case, *flags):
+    """Starts a program that goes on until finish()."""
+    return shell.start(*harm.command(build, case, 0, *flags), stdin=subprocess.PIPE)
+
+
+def finish(target):
+    """Lets a program end, and gives its tally."""
+    out, err = target.communicate(timeout=harness.TIMEOUT_S)
+    return tally_of(target.returncode, out, err)
+
+
+def tally_of(status, out, err):
+    if status == harm.UNSUPPORTED:
+        pytest.skip(err.splitlines()[0])
+    tally = harm.tally(out)
+    assert tally and tally["calls"] > 0, f"status {status}\n{err}"
+    return tally | {"status": status, "details": err}
+
+
+def assert_unharmed(tally):
+    assert (tally["altered"], tally["corrupt"], tally["status"]) == (0, 0, 0), tally["details"]
+    # On a busy machine a few stops last as long as a timeout does.
+    assert tally["late"] <= tally["calls"] // 10, tally["details"]
+
+
+def assert_stopped(shell):
+    assert shell.report()["summary"]["stops"] > 0, "the program was never stopped"

@@ -1,0 +1,150 @@
+"""A sampled program behaves as it does unsampled. The programs check that themselves."""
+import os
+import pwd
+import shutil
+import signal
+
+import pytest
+
+import harm
+from harm_checks import PTRACE, assert_stopped, assert_unharmed, finish, start, tally_of
+from harness import row, wait_until
+
+SECONDS = 0.2
+
+
+@pytest.fixture(params=["sh", "root"], ids=["ordinary", "root"])
+def anyone(request):
+    return request.getfixturevalue(request.param)
+
+
+def attached(shell, build, case, *flags, options=PTRACE, seconds=SECONDS):
+    target = start(shell, build, case, *flags)
+    profiler = shell.record(*options, "-d", seconds, "-p", target.pid, status=None)
+    left_traced = harm.is_traced(target.pid)
+    tally = finish(target)
+    assert profiler.returncode == 0, profiler.stderr
+    assert not left_traced
+    return tally
+
+
+def launched(shell, build, case, *flags):
+    result = shell.record(*PTRACE, "--", *harm.command(build, case, SECONDS, *flags), status=None)
+    return tally_of(result.returncode, result.stdout, result.stderr)
+
+
+@pytest.mark.parametrize("sample", [attached, launched])
+@pytest.mark.parametrize("case", harm.CASES)
+def test_program_is_unharmed(anyone, build, case, sample):
+    assert_unharmed(sample(anyone, build, case))
+    assert_stopped(anyone)
+
+
+@pytest.mark.parametrize("case", harm.CASES_32)
+def test_32_bit_program_is_unharmed(sh, build, case):
+    assert_unharmed(launched(sh, build, case, "-m32"))
+    assert_stopped(sh)
+
+
+@pytest.mark.parametrize("rate", [199, 1000, 10000])
+def test_timeouts_expire_on_time_at_any_rate(sh, build, rate):
+    assert_unharmed(attached(sh, build, "waits/timeouts:beside-a-hog", seconds=0.4,
+                             options=("--capture", "ptrace", "-F", rate)))
+    assert_stopped(sh)
+
+
+@pytest.mark.parametrize("case, least", [("signals/numbered", 100000), ("lifecycle/exec", 5000)])
+def test_long_sequence_is_unbroken(sh, build, case, least):
+    tally = launched(sh, build, f"{case}:{least}")
+    assert_unharmed(tally)
+    assert tally["calls"] >= least
+    assert_stopped(sh)
+
+
+def test_sampling_goes_on_after_exec(sh, build):
+    program = harm.command(build, "lifecycle/without-leader", SECONDS)
+    sh.record(*PTRACE, "--", "sh", "-c", 'i=0; while [ $((i += 1)) -lt 9999 ]; do :; done; '
+              'exec "$@"', "sh", *program)
+    assert row(sh.report("--by", "function"), "survive_leader")["wall_total_s"] > SECONDS / 4
+
+
+def test_threads_have_full_stacks_after_their_leader_has_exited(anyone, build):
+    target = start(anyone, build, "lifecycle/without-leader")
+    wait_until(lambda: "Z" in harm.thread_fields(target.pid, "State"), "the leader has exited")
+    anyone.record(*PTRACE, "-d", SECONDS, "-p", target.pid)
+    assert not harm.is_traced(target.pid)
+    assert_unharmed(finish(target))
+    summary = anyone.report("--function", "survive_leader")["summary"]
+    assert summary["stops"] > 0
+    assert summary["complete_samples"] == summary["samples"] > 0
+
+
+def test_process_stopped_beforehand_stays_stopped_and_is_sampled(anyone, build):
+    def change(options=0):
+        info = os.waitid(os.P_PID, target.pid, os.WSTOPPED | os.WCONTINUED | options)
+        return info and info.si_code
+
+    target = start(anyone, build, "shortfalls/file-limit")
+    target.send_signal(signal.SIGSTOP)
+    assert change() == os.CLD_STOPPED
+    anyone.record(*PTRACE, "-d", SECONDS, "-p", target.pid)
+    assert harm.thread_fields(target.pid, "State") == ["T"]
+    assert change(os.WNOHANG) is None
+    target.send_signal(signal.SIGCONT)
+    assert change() == os.CLD_CONTINUED
+    assert change(os.WNOHANG) is None
+    assert_unharmed(finish(target))
+    assert row(anyone.report("--by", "function"), "main")["wall_total_s"] > SECONDS / 2
+
+
+def test_threads_that_cannot_stop_hold_up_neither_sampling_nor_ctrl_c(anyone, build):
+    target = start(anyone, build, "lifecycle/long-vforks")
+    profiler = anyone.spawn(anyone.program, "record", *PTRACE, "-p", target.pid)
+    assert target.stdout.readline() == "held\n"
+    before = harm.stops_of_leader(target.pid)
+    wait_until(lambda: harm.stops_of_leader(target.pid) > before + 200, "the worker is sampled")
+    profiler.send_signal(signal.SIGINT)
+    profiler.communicate(timeout=10)
+    assert "D" in harm.thread_fields(target.pid, "State")
+    assert not harm.is_traced(target.pid)
+    assert_unharmed(finish(target))
+    assert row(anyone.report("--by", "function"), "work_beside_held_threads")["cpu_total_s"] > 0
+
+
+def test_rate_that_cannot_be_kept_is_reported(sh, build):
+    result = sh.record(*PTRACE, "--", *harm.command(build, "lifecycle/crowd", 0.5))
+    assert_unharmed(tally_of(result.returncode, result.stdout, result.stderr))
+    assert "rate" in result.stderr
+
+
+@pytest.fixture
+def setuid_helper(sh, root, build):
+    """Prints its effective user, who is neither root nor the one who runs it."""
+    if os.statvfs(sh.folder).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    helper = root.folder / "euid"
+    shutil.copy(build("harm/euid.c"), helper)
+    os.chown(helper, pwd.getpwnam("daemon").pw_uid, -1)
+    helper.chmod(0o4755)
+    yield helper
+    helper.unlink()
+
+
+def test_setuid_program_keeps_its_privilege(sh, setuid_helper):
+    owner = str(setuid_helper.stat().st_uid)
+    if sh.run(setuid_helper).stdout.strip() != owner:
+        pytest.skip("the kernel ignores the set-user-ID bit here (no_new_privs)")
+    loop = 'i=0; while [ $((i += 1)) -le 1000 ]; do "$0"; done'
+    result = sh.record(*PTRACE, "--", "bash", "-c", loop, setuid_helper)
+    assert result.stdout.split() == [owner] * 1000
+    assert_stopped(sh)
+
+
+@pytest.mark.parametrize("rate", [50, 5000])
+def test_stranger_with_a_reused_pid_is_not_touched(root, build, rate):
+    namespace = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
+    if root.run(*namespace, "true", status=None).returncode:
+        pytest.skip("the kernel denies a pid namespace")
+    result = root.run(*namespace, build("harm/reuse.c"), root.program, rate, status=None)
+    assert_unharmed(tally_of(result.returncode, result.stdout, result.stderr))
+    assert_stopped(root)

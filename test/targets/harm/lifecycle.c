@@ -1,0 +1,365 @@
+/* Threads and processes that start, stop, exec and end. Their parent sees what it would unsampled.
+ */
+#include "harm.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#define STATUS 42
+#define SHORT_CHAIN 20
+#define PARKED 500
+#define CROWD 200
+
+static void expect_exit(pid_t child)
+{
+	expect("the child's status", wait_status(child), W_EXITCODE(STATUS, 0));
+}
+
+/* ---- Job control ---- */
+
+static void *count_forever(void *counter)
+{
+	while (true)
+		++*(atomic_long *)counter;
+	return NULL;
+}
+
+/* The child's next change of state as a CLD_* code, or 0 for none. */
+static int next_change(pid_t child, int options)
+{
+	siginfo_t info = { 0 };
+
+	MUST(waitid(P_PID, child, &info, WSTOPPED | WCONTINUED | WEXITED | options));
+	return info.si_code;
+}
+
+static void job_control(const char *threads)
+{
+	atomic_long *counter = shared_memory(sizeof(*counter));
+	pid_t child = fork_child();
+
+	if (child == 0) {
+		if (*threads)
+			start_thread(count_forever, counter);
+		count_forever(counter);
+	}
+	while (running()) {
+		long stopped_at;
+
+		kill(child, SIGSTOP);
+		expect("the change after SIGSTOP", next_change(child, 0), CLD_STOPPED);
+		stopped_at = *counter;
+		nap(500 * US);
+		expect("progress while stopped", *counter - stopped_at, 0);
+		expect("a second change after SIGSTOP", next_change(child, WNOHANG), 0);
+
+		kill(child, SIGCONT);
+		expect("the change after SIGCONT", next_change(child, 0), CLD_CONTINUED);
+		do
+			nap(300 * US);
+		while (*counter == stopped_at);
+		expect("a second change after SIGCONT", next_change(child, WNOHANG), 0);
+	}
+	end_child(child);
+}
+
+/* ---- Threads that come and go ---- */
+
+static void *work_once(void *result)
+{
+	work();
+	return result;
+}
+
+static void *start_and_join(void *unused)
+{
+	while (running()) {
+		void *result;
+
+		pthread_join(start_thread(work_once, &result), &result);
+		expect("the thread's result", result == &result, true);
+	}
+	return unused;
+}
+
+static void thread_churn(const char *unused)
+{
+	run_threads(2, start_and_join, unused);
+}
+
+static bool leader_is_traced(void)
+{
+	int file = MUST(open("/proc/self/status", O_RDONLY));
+	char status[4096] = "";
+
+	MUST(read(file, status, sizeof(status) - 1));
+	close(file);
+	return !strstr(status, "TracerPid:\t0\n");
+}
+
+static void *outlive_leader(void *leader)
+{
+	int64_t deadline_ns = now_ns() + 5 * SECOND;
+
+	pthread_join((pthread_t)leader, NULL);
+	spin(300 * US);
+	while (leader_is_traced() && now_ns() < deadline_ns)
+		nap(100 * US);
+	_exit(now_ns() < deadline_ns ? STATUS : 1);
+}
+
+static void *survive_leader(void *unused)
+{
+	while (running()) {
+		work();
+		tally->calls++;
+	}
+	exit(harm_report());
+	return unused;
+}
+
+static void without_leader(const char *unused)
+{
+	start_thread(survive_leader, unused);
+	pthread_exit(NULL);
+}
+
+/* ---- exec ---- */
+
+static _Noreturn void exec_self(const char *mode, long left)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "%ld", left);
+	execl("/proc/self/exe", "lifecycle", mode, text, NULL);
+	_exit(2);
+}
+
+static void *exec_from_thread(void *left)
+{
+	spin(200 * US);
+	exec_self("--thread-exec", (long)left);
+}
+
+static void *yield_forever(void *unused)
+{
+	while (sched_yield() == 0)
+		work();
+	return unused;
+}
+
+/* Runs after an exec. There is no tally here, so the exit status tells how it went. */
+static _Noreturn void after_exec(const char *mode, long left)
+{
+	if (strcmp(mode, "--leader-exit") == 0) {
+		start_thread(outlive_leader, (void *)pthread_self());
+		spin(2 * MS);
+		pthread_exit(NULL);
+	}
+	if (left == 0)
+		_exit(STATUS);
+	if (strcmp(mode, "--exec") == 0)
+		exec_self(mode, left - 1);
+	start_thread(yield_forever, NULL);
+	start_thread(exec_from_thread, (void *)(left - 1));
+	yield_forever(NULL);
+	_exit(2);
+}
+
+static void run_chains(const char *mode, long length)
+{
+	while (running()) {
+		pid_t child = fork_child();
+
+		if (child == 0)
+			exec_self(mode, length);
+		expect_exit(child);
+		tally->calls += length;
+	}
+}
+
+static void exec_chain(const char *length)
+{
+	run_chains("--exec", *length ? strtol(length, NULL, 10) : SHORT_CHAIN);
+}
+
+static void thread_exec_chain(const char *unused)
+{
+	(void)unused;
+	run_chains("--thread-exec", SHORT_CHAIN);
+}
+
+static void leader_exit(const char *unused)
+{
+	(void)unused;
+	run_chains("--leader-exit", 0);
+}
+
+/* ---- Crashes ---- */
+
+static void crash(const char *unused)
+{
+	static const int signals[] = { SIGSEGV, SIGABRT, SIGTRAP, SIGKILL };
+
+	(void)unused;
+	MUST(setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }));
+	for (unsigned i = 0; running(); i++) {
+		int signal = signals[i % COUNT(signals)];
+		pid_t child = fork_child();
+
+		if (child == 0)
+			exec_self("--crash", signal);
+		expect("the fatal signal", wait_status(child) & ~WCOREFLAG, signal);
+	}
+}
+
+static _Noreturn void die_of(int signal)
+{
+	char *forbidden =
+		(char *)MUST(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+
+	start_thread(yield_forever, NULL);
+	spin(2 * MS);
+	if (signal == SIGSEGV)
+		*(volatile char *)forbidden = 0;
+	else if (signal == SIGTRAP)
+		__asm__ volatile("int3");
+	else
+		raise(signal);
+	_exit(2);
+}
+
+/* ---- Threads that cannot stop ---- */
+
+/* Like vfork(), this leaves the caller in an uninterruptible wait until the child ends. */
+static void hold_in_vfork(int (*child)(void *))
+{
+	_Alignas(16) char stack[1 << 16];
+
+	work();
+	expect_exit(
+		MUST(clone(child, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD, NULL)));
+}
+
+static int end_soon(void *unused)
+{
+	(void)unused;
+	nap(2 * MS);
+	return STATUS;
+}
+
+static int end_with_input(void *unused)
+{
+	(void)unused;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, -1);
+	return STATUS;
+}
+
+static void brief_vforks(const char *unused)
+{
+	(void)unused;
+	while (running())
+		hold_in_vfork(end_soon);
+}
+
+static void *long_vfork(void *unused)
+{
+	hold_in_vfork(end_with_input);
+	return unused;
+}
+
+__attribute__((noinline)) static void work_beside_held_threads(void)
+{
+	for (; running(); tally->calls++)
+		work();
+}
+
+/* Waits for its first stop, so that some of the threads enter vfork just as they are to stop. */
+static void long_vforks(const char *unused)
+{
+	long switches = voluntary_switches();
+	pthread_t threads[64];
+
+	for (; voluntary_switches() == switches && running(); tally->calls++)
+		work();
+	for (size_t i = 0; i < COUNT(threads); i++) {
+		threads[i] = start_thread(long_vfork, unused);
+		nap(500 * US);
+	}
+	dprintf(STDOUT_FILENO, "held\n");
+	work_beside_held_threads();
+	for (size_t i = 0; i < COUNT(threads); i++)
+		pthread_join(threads[i], NULL);
+}
+
+/* ---- Many threads ---- */
+
+/* One switch is the wait itself. A few more are stops on the way in and out. */
+static void *park(void *epoll)
+{
+	long switches = voluntary_switches();
+	struct epoll_event event;
+
+	expect("epoll_wait", or_errno(epoll_wait(*(int *)epoll, &event, 1, -1)), 1);
+	switches = voluntary_switches() - switches;
+	if (switches > 8)
+		ALTERED("a parked thread was woken %ld times", switches);
+	return NULL;
+}
+
+static void parked(const char *unused)
+{
+	int epoll = MUST(epoll_create1(0)), end = MUST(eventfd(0, 0));
+	pthread_t threads[PARKED];
+
+	(void)unused;
+	MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, end, &(struct epoll_event){ .events = EPOLLIN }));
+	for (int i = 0; i < PARKED; i++)
+		threads[i] = start_thread(park, &epoll);
+	for (; running(); tally->calls++)
+		work();
+	MUST(eventfd_write(end, 1));
+	for (int i = 0; i < PARKED; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void *work_in_crowd(void *start)
+{
+	pthread_barrier_wait(start);
+	for (; running(); tally->calls++)
+		work();
+	return NULL;
+}
+
+static void crowd(const char *unused)
+{
+	pthread_barrier_t start;
+
+	(void)unused;
+	pthread_barrier_init(&start, NULL, CROWD);
+	run_threads(CROWD, work_in_crowd, &start);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct harm_case cases[] = {
+		{ "job-control", job_control },
+		{ "thread-churn", thread_churn },
+		{ "leader-exit", leader_exit },
+		{ "without-leader", without_leader },
+		{ "exec", exec_chain },
+		{ "thread-exec", thread_exec_chain },
+		{ "crash", crash },
+		{ "brief-vforks", brief_vforks },
+		{ "long-vforks", long_vforks },
+		{ "parked", parked },
+		{ "crowd", crowd },
+	};
+
+	if (argc == 3 && strcmp(argv[1], "--crash") == 0)
+		die_of((int)strtol(argv[2], NULL, 10));
+	if (argc == 3 && argv[1][0] == '-')
+		after_exec(argv[1], strtol(argv[2], NULL, 10));
+	return harm_main(argc, argv, cases, COUNT(cases));
+}

@@ -1,0 +1,286 @@
+/* Signals arrive once, in order, intact, and interrupt only what they would interrupt unsampled. */
+#include "harm.h"
+
+#include <sys/epoll.h>
+
+#define MOST_QUEUED 1000
+#define TIMER_PERIOD_NS (100 * US)
+#define TIMER_VALUE 4711
+
+static struct {
+	atomic_long sent;
+	atomic_long handled;
+	atomic_long wanted;
+	atomic_int sender;
+} * signals;
+
+static int64_t timer_start_ns;
+static int64_t timer_expiries;
+
+static void count_signal(int signal, siginfo_t *info, void *context)
+{
+	(void)signal, (void)info, (void)context;
+	signals->handled++;
+}
+
+static long wait_for_nothing(int epoll, int timeout_ms)
+{
+	struct epoll_event event;
+
+	return or_errno(epoll_wait(epoll, &event, 1, timeout_ms));
+}
+
+/* ---- Signals that are ignored by default ---- */
+
+static void ignored_while_cycling(const char *unused)
+{
+	pid_t sender = start_ignored_signals();
+	int epoll = MUST(epoll_create1(0));
+
+	(void)unused;
+	while (running()) {
+		spin(200 * US);
+		expect("epoll_wait", wait_for_nothing(epoll, 1), 0);
+	}
+	end_child(sender);
+}
+
+static void *wait_for_end(void *epoll)
+{
+	expect("epoll_wait", wait_for_nothing(*(int *)epoll, -1), 1);
+	return NULL;
+}
+
+/* Every thread waits until a busy child ends, which starts the signals once they all do. */
+static void ignored_while_all_wait(const char *unused)
+{
+	int epoll = MUST(epoll_create1(0));
+	pid_t parent = getpid();
+	int ends[2];
+
+	(void)unused;
+	MUST(pipe(ends));
+	MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){ .events = EPOLLIN }));
+	if (fork_child() == 0) {
+		for (nap(50 * MS); running(); tally->calls++) {
+			kill(parent, (int[]){ SIGCHLD, SIGWINCH, SIGCONT }[tally->calls % 3]);
+			work();
+		}
+		_exit(0);
+	}
+	close(ends[1]);
+	alarm(0);
+	for (int i = 0; i < 3; i++)
+		start_thread(wait_for_end, &epoll);
+	wait_for_end(&epoll);
+}
+
+/* ---- Queued signals ---- */
+
+static void check_numbered(int signal, siginfo_t *info, void *context)
+{
+	(void)signal, (void)context;
+	expect("the signal's number", info->si_value.sival_int, (int)signals->handled);
+	if (info->si_code != SI_QUEUE || info->si_pid != signals->sender)
+		CORRUPT("siginfo has code %d and pid %d", info->si_code, info->si_pid);
+	signals->handled = info->si_value.sival_int + 1;
+}
+
+/* The queue's limit is shared by all processes of a user, so this takes only a part of it. */
+static void send_numbered(pid_t receiver, long least)
+{
+	signals->sender = getpid();
+	while (running() || signals->sent < least) {
+		union sigval number = { .sival_int = (int)signals->sent };
+
+		if (signals->sent - signals->handled < MOST_QUEUED &&
+		    sigqueue(receiver, SIGRTMIN, number) == 0)
+			signals->sent++;
+		else
+			nap(50 * US);
+	}
+	_exit(0);
+}
+
+static void numbered(const char *least)
+{
+	pid_t receiver = getpid(), sender;
+
+	handle(SIGRTMIN, check_numbered, SA_RESTART);
+	sender = fork_child();
+	if (sender == 0)
+		send_numbered(receiver, strtol(least, NULL, 10));
+	alarm(0); /* With the queue never empty, only the handler may get to run. */
+	while (!tally->over)
+		work();
+	wait_status(sender);
+	expect("the count of signals", signals->handled, signals->sent);
+}
+
+/* Each expiry is either a signal or counted in one as an overrun, so none is ahead of the clock. */
+static void check_timer(int signal, siginfo_t *info, void *context)
+{
+	static int64_t due_before;
+	int64_t due = (now_ns() - timer_start_ns) / TIMER_PERIOD_NS;
+
+	(void)signal, (void)context;
+	if (info->si_code != SI_TIMER || info->si_value.sival_int != TIMER_VALUE)
+		CORRUPT("siginfo has code %d", info->si_code);
+	timer_expiries += 1 + info->si_overrun;
+	expect("expiries within the clock's bounds",
+	       timer_expiries >= due_before && timer_expiries <= due, true);
+	due_before = due;
+}
+
+static void posix_timer(const char *unused)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL,
+				  .sigev_signo = SIGRTMIN,
+				  .sigev_value.sival_int = TIMER_VALUE };
+	struct itimerspec schedule = { .it_interval = timespec_of(TIMER_PERIOD_NS) };
+	timer_t timer;
+
+	(void)unused;
+	handle(SIGRTMIN, check_timer, SA_RESTART);
+	MUST(timer_create(CLOCK_MONOTONIC, &event, &timer));
+	timer_start_ns = now_ns();
+	schedule.it_value = timespec_of(timer_start_ns + TIMER_PERIOD_NS);
+	MUST(timer_settime(timer, TIMER_ABSTIME, &schedule, NULL));
+	while (running())
+		work();
+	timer_delete(timer);
+}
+
+/* ---- Calls that a handler ends ---- */
+
+/* Starts a child that sends SIGRTMIN, and then a byte to `fd`, until `wanted` have been sent. */
+static pid_t start_sender(int fd)
+{
+	pid_t receiver = getpid(), sender = fork_child();
+
+	while (sender == 0) {
+		nap(20 * US);
+		if (signals->sent < signals->wanted && kill(receiver, SIGRTMIN) == 0) {
+			signals->sent++;
+			if (fd >= 0) {
+				nap(20 * US);
+				MUST(write(fd, "x", 1));
+			}
+		}
+	}
+	return sender;
+}
+
+/* The signal is let in only during the call, so exactly one handler must end each call. */
+static void unmasking(const char *call)
+{
+	pid_t sender = start_sender(-1);
+	int epoll = MUST(epoll_create1(0));
+	sigset_t during = set_of(SIGUSR2), after;
+	struct epoll_event event;
+
+	handle(SIGRTMIN, count_signal, SA_RESTART);
+	mask_signal(SIG_BLOCK, SIGRTMIN);
+	while (running()) {
+		spin(20 * US);
+		signals->wanted = signals->handled + 1;
+		expect(call,
+		       or_errno(strcmp(call, "sigsuspend")
+					? epoll_pwait(epoll, &event, 1, -1, &during)
+					: sigsuspend(&during)),
+		       -EINTR);
+		expect("the count of handlers", signals->handled, signals->wanted);
+		sigprocmask(SIG_BLOCK, NULL, &after);
+		if (!sigismember(&after, SIGRTMIN) || sigismember(&after, SIGUSR2))
+			CORRUPT("the signal mask was not restored");
+	}
+	end_child(sender);
+}
+
+static void pausing(const char *unused)
+{
+	pid_t sender;
+
+	(void)unused;
+	handle(SIGRTMIN, count_signal, 0);
+	sender = start_sender(-1);
+	signals->wanted = INT32_MAX;
+	while (running()) {
+		long before;
+
+		spin(20 * US);
+		before = signals->handled;
+		pause();
+		expect("a handler during pause", signals->handled > before, true);
+	}
+	end_child(sender);
+}
+
+/* With SA_RESTART a read never fails. Without it, it fails only if a handler ran meanwhile. */
+static void reading(const char *variant)
+{
+	bool restart = strcmp(variant, "restart") == 0;
+	pid_t sender;
+	int ends[2];
+	char byte;
+
+	handle(SIGRTMIN, count_signal, restart ? SA_RESTART : 0);
+	MUST(pipe(ends));
+	sender = start_sender(ends[1]);
+	while (running()) {
+		long result;
+
+		spin(20 * US);
+		signals->wanted++;
+		result = or_errno(read(ends[0], &byte, 1));
+		if (!restart && result == -EINTR && signals->handled == signals->wanted)
+			result = or_errno(read(ends[0], &byte, 1));
+		expect("read", result, 1);
+		expect("the count of handlers", signals->handled, signals->wanted);
+	}
+	end_child(sender);
+}
+
+/* ---- A signal to the whole process ---- */
+
+static void *sleep_beside(void *unused)
+{
+	int epoll = MUST(epoll_create1(0));
+
+	while (true)
+		ALTERED("the sibling's epoll_wait gave %ld", wait_for_nothing(epoll, -1));
+	return unused;
+}
+
+/* The kernel gives it to the busy main thread, unless that is stopped: then a sibling wakes. */
+static void sibling(const char *unused)
+{
+	pid_t sender = start_sender(-1);
+
+	(void)unused;
+	handle(SIGRTMIN, count_signal, SA_NODEFER);
+	start_thread(sleep_beside, NULL);
+	while (running()) {
+		spin(500 * US);
+		tally->calls = signals->handled;
+		signals->wanted = signals->handled + 1;
+	}
+	end_child(sender);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct harm_case cases[] = {
+		{ "ignored-while-cycling", ignored_while_cycling },
+		{ "ignored-while-all-wait", ignored_while_all_wait },
+		{ "numbered", numbered },
+		{ "timer", posix_timer },
+		{ "unmasking", unmasking },
+		{ "pause", pausing },
+		{ "read", reading },
+		{ "sibling", sibling },
+	};
+
+	signals = shared_memory(sizeof(*signals));
+	return harm_main(argc, argv, cases, COUNT(cases));
+}
