@@ -1,4 +1,6 @@
+include test/bench/local.mk
 include test/example/local.mk
+include test/stress/local.mk
 
 # The system tests drive an installed copy. PYTEST_ARGS picks some of them.
 stage = $(abs_builddir)/stage

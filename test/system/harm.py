@@ -1,6 +1,7 @@
 """The self-checking programs of test/targets/harm, for the harm tests and the stress run."""
 import json
 import pathlib
+import socket
 
 UNSUPPORTED = 77
 WRITE_CALL = 1
@@ -111,3 +112,13 @@ def stops_of_leader(pid):
 def sleeping_calls(pid):
     """The number of the system call that each thread sleeps in, as text."""
     return [_read(task / "syscall").partition(" ")[0] for task in _tasks(pid)]
+
+
+def start_redis(shell, *prefix):
+    """Starts a redis-server on a free loopback port, and gives the process and the port."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = shell.spawn(*prefix, "redis-server", "--bind", "127.0.0.1", "--port", port,
+                         "--save", "")
+    assert any("Ready to accept" in line for line in server.stdout), "redis-server did not start"
+    return server, port
