@@ -25,6 +25,9 @@ char *proc_read_all(pid_t pid, pid_t tid, const char *name, size_t *length);
 ssize_t proc_reread(int *fd, int keep_below, pid_t pid, pid_t tid, const char *name, char *buffer,
 		    size_t size);
 
+/* Fills `buffer` with where the link points, cut to fit, and a NUL. Returns the length, or -1. */
+ssize_t proc_read_link(pid_t pid, pid_t tid, const char *name, char *buffer, size_t size);
+
 /* Copies the target's memory up to the first unmapped page. Returns the bytes copied. */
 size_t proc_read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 
@@ -165,12 +168,97 @@ enum proc_wait_kind {
 	PROC_WAIT_STOPPED,
 };
 
+#define PROC_WAIT_PATH_SIZE 192
+#define PROC_WAIT_FUTEX_WORDS 5
+
 /* The facts of one wait that cannot be learnt later. Plain data: it crosses a socket. */
 struct proc_wait {
 	struct arch_call call;
 	char state; /* as in /proc/PID/stat: S, D, T or t */
+
+	/* The rest is filled by proc_wait_observe(), and is zero where it is unknown. */
+	bool frozen;	     /* by its cgroup */
+	bool several;	     /* it waits for any of several descriptors or children */
+	enum arch_wait what; /* the call's, or what it amounts to: a poll of nothing is a sleep */
+	int fd;		     /* if `path` is a descriptor's */
+	union {
+		char path[PROC_WAIT_PATH_SIZE];	       /* "..." and its end if it is longer */
+		uint32_t words[PROC_WAIT_FUTEX_WORDS]; /* the futex and what follows it */
+		uint64_t sleep_ns;		       /* 0 for a sleep until a set time */
+		pid_t child;
+		uint16_t semaphore; /* its number in a System V set */
+	};
 };
 
 /* Completes `wait`, whose call and state are set, while thread `tid` is still asleep. It runs in
  * the tracer for every new sleep, so it costs a few microseconds and searches nothing. */
 void proc_wait_observe(struct proc_wait *wait, pid_t pid, pid_t tid);
+
+/* Our id for the thread that process `pid` knows as `id`. 0 if there is none, -1 if the kernel
+ * will not tell: a pid namespace before Linux 6.11. */
+pid_t proc_translate_id(pid_t pid, pid_t id);
+
+/* ---- The other end of a wait ---- */
+
+/* Searches /proc, and remembers for a few seconds. It takes a few percent of a CPU at most: past
+ * that it finds nothing new for a while. */
+struct proc_finder;
+
+struct proc_finder *proc_finder_new(void);
+void proc_finder_free(struct proc_finder *finder);
+
+enum proc_object_kind {
+	PROC_OBJECT_OTHER,
+	PROC_OBJECT_FILE,
+	PROC_OBJECT_PIPE_IN, /* a pipe or FIFO that the thread reads */
+	PROC_OBJECT_PIPE_OUT,
+	PROC_OBJECT_SOCKET,
+};
+
+#define PROC_ADDRESS_SIZE 112
+
+struct proc_socket_end {
+	char address[PROC_ADDRESS_SIZE]; /* an IP address or a Unix socket's name; may be empty */
+	uint16_t port;
+	bool passing; /* the port is a client's, so it differs with each connection */
+};
+
+/* What the descriptor of a wait leads to. */
+struct proc_object {
+	enum proc_object_kind kind;
+	pid_t peer;	      /* a process that holds the other end, or 0 */
+	const char *protocol; /* "TCP", "UDP" or "Unix"; NULL for anything else */
+	struct proc_socket_end local, remote;
+};
+
+void proc_find_object(struct proc_finder *finder, pid_t pid, pid_t tid,
+		      const struct proc_wait *wait, struct proc_object *object);
+
+/* ---- Access ---- */
+
+enum proc_access {
+	PROC_ACCESS_TRACE, /* ptrace, the memory and the `syscall` file */
+	PROC_ACCESS_PERF,  /* perf_event_open() on it */
+};
+
+/* Predicts from /proc alone whether the kernel will grant `need`. The error has the remedy. */
+bool proc_check_access(pid_t pid, enum proc_access need, GError **error);
+
+/* Sets `error` for a `need` that the kernel has refused with `errnum`. */
+void proc_explain_refusal(pid_t pid, enum proc_access need, int errnum, GError **error);
+
+#define PROC_SETTING_ABSENT INT_MIN
+
+/* Who we are, and the settings of this machine that decide what we may sample. */
+struct proc_host {
+	uid_t uid;
+	gid_t gid;
+	uint64_t capabilities; /* effective */
+	bool seccomp;
+	int yama_scope, perf_paranoid; /* or PROC_SETTING_ABSENT */
+};
+
+void proc_host(struct proc_host *host);
+
+/* Whether /proc is mounted with hidepid. */
+bool proc_hides_processes(void);

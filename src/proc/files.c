@@ -7,15 +7,31 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define PATH_SIZE (PATH_MAX + 64)
+
+static const char *format_path(char *path, pid_t pid, pid_t tid, const char *name)
+{
+	if (tid)
+		snprintf(path, PATH_SIZE, "/proc/%d/task/%d/%s", pid, tid, name);
+	else
+		snprintf(path, PATH_SIZE, "/proc/%d/%s", pid, name);
+	return path;
+}
+
 int proc_open(pid_t pid, pid_t tid, const char *name, int flags)
 {
-	char path[PATH_MAX + 64];
+	char path[PATH_SIZE];
 
-	if (tid)
-		snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, name);
-	else
-		snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	return open(path, flags | O_CLOEXEC);
+	return open(format_path(path, pid, tid, name), flags | O_CLOEXEC);
+}
+
+ssize_t proc_read_link(pid_t pid, pid_t tid, const char *name, char *buffer, size_t size)
+{
+	char path[PATH_SIZE];
+	ssize_t length = readlink(format_path(path, pid, tid, name), buffer, size - 1);
+
+	buffer[MAX(length, 0)] = '\0';
+	return length;
 }
 
 ssize_t proc_reread(int *fd, int keep_below, pid_t pid, pid_t tid, const char *name, char *buffer,
