@@ -88,6 +88,7 @@ enum profile_note_kind {
 	PROFILE_NOTE_MOVED,   /* a thread moved to the stop-free source */
 	PROFILE_NOTE_REFUSED, /* a process could not be sampled */
 	PROFILE_NOTE_OTHER,
+	PROFILE_NOTE_CUT, /* the reader's own: a recording is cut off or damaged */
 };
 
 struct profile_run {
@@ -121,6 +122,7 @@ struct profile_library {
 	enum image_kind kind;
 	enum arch_abi abi;
 	enum profile_role role;
+	int64_t modified_unix_ns; /* 0 if unknown */
 };
 
 /* One name in one library, inlined copies included. A marker has one, named like itself. */
@@ -133,7 +135,14 @@ struct profile_function {
 struct profile_file {
 	const char *path;
 	const char *raw_path; /* the path's own bytes, for opening it; never print it */
+	uint64_t digest; /* of the contents that the code was built from; 0 if unknown */
 };
+
+/* Of a source file's contents. */
+uint64_t profile_digest(const void *bytes, size_t size);
+
+/* The digest of the file, or 0 if it cannot be read or changed after `built_unix_ns`. */
+uint64_t profile_source_digest(const char *path, int64_t built_unix_ns);
 
 /* One function at one address. An address in inlined code has a frame for each level. */
 struct profile_frame {
@@ -191,6 +200,7 @@ struct profile_filter {
 enum profile_detail {
 	PROFILE_CELLS,	  /* memory does not grow with the samples */
 	PROFILE_TIMELINE, /* spans too */
+	PROFILE_STAYS, /* no spans, but what profile_stays() needs */
 };
 
 /* All zero is a good default. */
@@ -269,6 +279,12 @@ static inline const struct profile_function *profile_node_function(const struct 
 	return &profile->functions[profile_node_frame(profile, node)->function];
 }
 
+static inline const struct profile_library *profile_node_library(const struct profile *profile,
+								 uint32_t node)
+{
+	return &profile->libraries[profile_node_function(profile, node)->library];
+}
+
 static inline void profile_time_add(struct profile_time *sum, const struct profile_time *time)
 {
 	sum->cpu_ns += time->cpu_ns;
@@ -288,6 +304,10 @@ static inline uint64_t profile_clock_ns(const struct profile_time *time, enum pr
 
 /* The innermost node of `stack` outside libc and the language runtime, or else `stack`. */
 uint32_t profile_charged_node(const struct profile *profile, uint32_t stack);
+
+/* The node by which `stack` entered MPI or the OpenMP runtime, in which it waits for other ranks or
+ * threads whether it spins or sleeps; or PROFILE_NONE. */
+uint32_t profile_parallel_wait(const struct profile *profile, uint32_t stack);
 
 /* The wait as words, its peer included. Free it. */
 char *profile_wait_text(const struct profile_wait *wait);
@@ -325,7 +345,14 @@ struct profile_margin {
 	double cpu_ns, wall_ns;
 };
 
+enum profile_row_kind {
+	PROFILE_ROW_PLAIN,
+	PROFILE_ROW_IDLE,     /* a thread's own loop waits for work or for its next cycle */
+	PROFILE_ROW_PARALLEL, /* spinning or asleep in MPI or OpenMP */
+};
+
 struct profile_row {
+	enum profile_row_kind kind;
 	const char *name;
 	/* Each is PROFILE_NONE where it does not apply. */
 	uint32_t library, function, frame, thread, process, wait;
@@ -333,6 +360,12 @@ struct profile_row {
 	struct profile_time total; /* counts a stack once, however often the row occurs in it */
 	struct profile_margin self_margin, total_margin;
 	uint64_t samples; /* in the total */
+	/* By cost, `function` and `frame` are the hottest, and this share of that function's time is
+	 * in the runtime `helper`. */
+	uint32_t helper;
+	double helper_share;
+	bool several_peers; /* by wait: so `name` has no peer's id */
+	bool inlined; /* a function with no code of its own in any stack; a line or address in one */
 };
 
 struct profile_tally {
@@ -341,6 +374,9 @@ struct profile_tally {
 	struct profile_time basis; /* what percentages are of */
 	GStringChunk *names;
 };
+
+/* The time that percentages are of. */
+struct profile_time profile_basis(const struct profile *profile, enum profile_scope scope);
 
 struct profile_tally *profile_tally_new(const struct profile *profile, enum profile_by by,
 					enum profile_scope scope);
@@ -399,6 +435,16 @@ void profile_write_thread_name(struct profile_writer *writer, uint32_t thread, c
 
 /* Names each address the first time it is seen, and keeps no reference to an image. */
 uint32_t profile_write_stack(struct profile_writer *writer, const struct unwind_stack *stack);
+
+/* The steps of profile_write_stack(), for code that has no image. `sites` are outermost first, and
+ * at least one. */
+uint32_t profile_write_library(struct profile_writer *writer, const struct image_info *info,
+			       struct image_contents contents);
+uint32_t profile_write_site(struct profile_writer *writer, uint32_t library, uint64_t address,
+			    const struct image_location *location);
+uint32_t profile_write_sites(struct profile_writer *writer, const uint32_t *sites, size_t count,
+			     enum unwind_end end);
+
 uint32_t profile_write_wait(struct profile_writer *writer, const struct profile_wait *wait);
 void profile_write_sample(struct profile_writer *writer, const struct profile_sample *sample);
 

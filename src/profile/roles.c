@@ -1,0 +1,114 @@
+/* Tells the code that asks for work from the runtimes that merely do it. */
+#include "ids.h"
+#include "store.h"
+
+static const char *const runtime_libraries[] = {
+	"libc.",      "libc-",	      "libm.",	      "libm-",	    "libmvec.",	  "libpthread",
+	"libdl.",     "libdl-",	      "librt.",	      "librt-",	    "ld-linux",	  "ld-musl",
+	"ld-2.",      "libgcc_s.",    "libatomic.",   "libstdc++.", "libc++.",	  "libc++abi.",
+	"libgfortran.", "libquadmath.", "libgnat-",   "libgnarl-",  "libifcore",  "libimf.",
+	"libsvml.",   "libjemalloc.", "libtcmalloc", "libresolv.", "libnss_", "[vdso]", NULL,
+};
+
+static const char *const mpi_libraries[] = {
+	"libmpi.",     "libmpi_",  "libmpich", "libmpifort.", "libopen-pal.",
+	"libopen-rte.", "libpmix.", "mca_",	NULL,
+};
+
+static const char *const openmp_libraries[] = { "libgomp.", "libomp.", "libiomp5.", NULL };
+
+/* The parts of C++'s, Rust's and Go's runtimes that are compiled into the program. */
+static const char *const runtime_functions[] = {
+	"std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::", "<std::", "<core::", "<alloc::",
+	"runtime.", "runtime/", "syscall.", "internal/", "sync.", "time.", "os.", NULL,
+};
+
+static bool begins_with(const char *name, const char *const *prefixes)
+{
+	for (; *prefixes; prefixes++)
+		if (**prefixes == *name && g_str_has_prefix(name, *prefixes))
+			return true;
+	return false;
+}
+
+enum profile_role library_role(const char *name)
+{
+	if (begins_with(name, runtime_libraries))
+		return PROFILE_ROLE_RUNTIME;
+	if (begins_with(name, mpi_libraries))
+		return PROFILE_ROLE_MPI;
+	return begins_with(name, openmp_libraries) ? PROFILE_ROLE_OPENMP : PROFILE_ROLE_LIBRARY;
+}
+
+/* A frame's library's role, unless the frame is a runtime's code compiled into it. */
+static enum profile_role frame_role(const struct profile *profile, const struct profile_frame *frame)
+{
+	const struct profile_function *function = &profile->functions[frame->function];
+	enum profile_role role = profile->libraries[function->library].role;
+
+	if (role > PROFILE_ROLE_PROGRAM)
+		return role;
+
+	/* With _FORTIFY_SOURCE, read() and its like are inline wrappers in libc's headers. */
+	bool wrapper = frame->inlined && frame->file != PROFILE_NONE &&
+		       g_str_has_prefix(profile->files[frame->file].path, "/usr/include/") &&
+		       strstr(profile->files[frame->file].path, "/bits/");
+
+	if (wrapper || begins_with(function->name, runtime_functions) ||
+	    g_str_equal(function->name, "_start") || g_str_has_suffix(function->name, "@plt"))
+		return PROFILE_ROLE_RUNTIME;
+	return role;
+}
+
+static struct charge charge_of(const struct profile *profile, struct charge parent, uint32_t node,
+			       enum profile_role role)
+{
+	/* MPI calls transports and event loops of any name, while OpenMP calls back. */
+	if (parent.parallel != PROFILE_NONE &&
+	    profile_node_library(profile, parent.parallel)->role == PROFILE_ROLE_MPI)
+		return parent;
+	if (role <= PROFILE_ROLE_PROGRAM)
+		return (struct charge){ node, PROFILE_NONE };
+	if (parent.parallel == PROFILE_NONE &&
+	    (role == PROFILE_ROLE_MPI || role == PROFILE_ROLE_OPENMP))
+		parent.parallel = node;
+	return parent;
+}
+
+void store_charge_nodes(struct store *store)
+{
+	const struct profile *profile = &store->profile;
+	size_t first = store->charges->len;
+	struct charge *charges =
+		(struct charge *)g_array_set_size(store->charges, profile->node_count)->data;
+	g_autofree uint32_t *roles = ids_none(profile->frame_count);
+
+	for (size_t i = first; i < profile->node_count; i++) {
+		const struct profile_node *node = &profile->nodes[i];
+		struct charge parent = { PROFILE_NONE, PROFILE_NONE };
+
+		if (node->parent != PROFILE_NONE)
+			parent = charges[node->parent];
+		if (roles[node->frame] == PROFILE_NONE)
+			roles[node->frame] = frame_role(profile, &profile->frames[node->frame]);
+		charges[i] = charge_of(profile, parent, i, roles[node->frame]);
+	}
+}
+
+uint32_t profile_charged_node(const struct profile *profile, uint32_t stack)
+{
+	uint32_t caller = store_charge(profile, stack)->caller;
+
+	return caller == PROFILE_NONE ? stack : caller;
+}
+
+uint32_t profile_parallel_wait(const struct profile *profile, uint32_t stack)
+{
+	const struct charge *charge = store_charge(profile, stack);
+
+	/* MPI's own helper threads wait for nobody. */
+	if (charge->parallel != PROFILE_NONE && charge->caller == PROFILE_NONE &&
+	    profile_node_library(profile, charge->parallel)->role == PROFILE_ROLE_MPI)
+		return PROFILE_NONE;
+	return charge->parallel;
+}

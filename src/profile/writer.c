@@ -1,0 +1,415 @@
+/* Interns what the pipeline sees, so that each thing is recorded once. */
+#include "ids.h"
+#include "output.h"
+
+struct written_library {
+	GHashTable *sites; /* by address */
+	int64_t modified_unix_ns;
+};
+
+struct written_thread {
+	uint64_t end_us;	    /* of the last sample */
+	struct profile_time excess; /* below a microsecond, carried to the next sample */
+};
+
+/* One frame of the stack written last. */
+struct step {
+	uint64_t serial, address;
+	uint32_t stack;
+};
+
+struct profile_writer {
+	struct output *output;
+	GHashTable *texts, *sources, *identities; /* by string */
+	GHashTable *images;			  /* serial to library */
+	GHashTable *stacks;			  /* (parent, site) */
+	GHashTable *waits, *states;		  /* by their record */
+	GArray *libraries, *threads;
+	uint32_t process_count, site_count;
+
+	GArray *path; /* struct step, outermost first */
+	enum unwind_end path_end;
+	GArray *new_sites; /* uint32_t */
+};
+
+/* The fields of a wait or a state. */
+struct key {
+	uint64_t field[5];
+};
+
+static guint key_hash(gconstpointer pointer)
+{
+	const struct key *key = pointer;
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(key->field); i++)
+		sum = sum * 1000003 + key->field[i];
+	return ids_hash((gpointer)sum);
+}
+
+static gboolean key_equal(gconstpointer a, gconstpointer b)
+{
+	return memcmp(a, b, sizeof(struct key)) == 0;
+}
+
+static uint32_t intern(struct profile_writer *writer, GHashTable *table, enum record_kind kind,
+		       const struct key *key, size_t field_count)
+{
+	uint32_t id = ids_find(table, key);
+
+	if (id == PROFILE_NONE) {
+		id = g_hash_table_size(table);
+		ids_add(table, g_memdup2(key, sizeof(*key)), id);
+		output_numbers(writer->output, kind, key->field, field_count);
+	}
+	return id;
+}
+
+/* Text 0 is the empty one. */
+static uint32_t text_id(struct profile_writer *writer, const char *text)
+{
+	uint32_t id = text && *text ? ids_find(writer->texts, text) : 0;
+
+	if (id == PROFILE_NONE) {
+		id = g_hash_table_size(writer->texts) + 1;
+		ids_add(writer->texts, g_strdup(text), id);
+		output_text(writer->output, text);
+	}
+	return id;
+}
+
+static GHashTable *string_table(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
+struct profile_writer *profile_writer_new(int fd, struct profile *live,
+					  const struct profile_run *run)
+{
+	struct profile_writer *writer = g_new0(struct profile_writer, 1);
+
+	writer->output = output_new(fd, live, run->started_unix_ns);
+	writer->texts = string_table();
+	writer->sources = string_table();
+	writer->identities = string_table();
+	writer->images = ids_new();
+	writer->stacks = ids_new();
+	writer->waits = g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
+	writer->states = g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
+	writer->libraries = table_new(struct written_library);
+	writer->threads = table_new(struct written_thread);
+	writer->path = table_new(struct step);
+	writer->new_sites = table_new(uint32_t);
+	OUTPUT_RECORD(writer->output, RECORD_RUN, (uint64_t)(run->rate_hz * 1000 + 0.5),
+		      text_id(writer, run->command));
+	return writer;
+}
+
+void profile_writer_free(struct profile_writer *writer)
+{
+	if (!writer)
+		return;
+
+	GHashTable *tables[] = { writer->texts,	 writer->sources, writer->identities, writer->images,
+				 writer->stacks, writer->waits,	  writer->states };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+		g_hash_table_unref(tables[i]);
+	for (size_t i = 0; i < writer->libraries->len; i++)
+		g_hash_table_unref(g_array_index(writer->libraries, struct written_library, i).sites);
+	g_array_unref(writer->libraries);
+	g_array_unref(writer->threads);
+	g_array_unref(writer->path);
+	g_array_unref(writer->new_sites);
+	output_free(writer->output);
+	g_free(writer);
+}
+
+/* ---- Processes and threads ---- */
+
+uint32_t profile_write_process(struct profile_writer *writer, const struct profile_process *process)
+{
+	OUTPUT_RECORD(writer->output, RECORD_PROCESS, MAX(process->pid, 0),
+		      MAX(process->parent_pid, 0), text_id(writer, process->name),
+		      text_id(writer, process->command), text_id(writer, process->host),
+		      process->rank < 0 ? 0 : (uint64_t)process->rank + 1);
+	return writer->process_count++;
+}
+
+uint32_t profile_write_thread(struct profile_writer *writer, const struct profile_thread *thread)
+{
+	OUTPUT_RECORD(writer->output, RECORD_THREAD, thread->process, thread->tid,
+		      text_id(writer, thread->name));
+	return table_add(writer->threads, &(struct written_thread){ 0 });
+}
+
+void profile_write_thread_name(struct profile_writer *writer, uint32_t thread, const char *name)
+{
+	OUTPUT_RECORD(writer->output, RECORD_THREAD_NAME, thread, text_id(writer, name));
+}
+
+void profile_write_thread_end(struct profile_writer *writer, uint32_t thread, uint64_t time_ns)
+{
+	OUTPUT_RECORD(writer->output, RECORD_THREAD_END, thread, time_ns / 1000);
+}
+
+/* ---- Code ---- */
+
+uint32_t profile_write_library(struct profile_writer *writer, const struct image_info *info,
+			       struct image_contents contents)
+{
+	struct written_library library = { ids_new(), info->modified_unix_ns };
+
+	OUTPUT_RECORD(writer->output, RECORD_LIBRARY, text_id(writer, info->name),
+		      text_id(writer, info->path), text_id(writer, info->build_id), info->kind,
+		      info->abi, info->modified_unix_ns,
+		      (contents.symbols ? FORMAT_HAS_SYMBOLS : 0) |
+			      (contents.lines ? FORMAT_HAS_LINES : 0));
+	return table_add(writer->libraries, &library);
+}
+
+/* Source 0 is the unknown one. */
+static uint32_t source_id(struct profile_writer *writer, const char *path, int64_t built_unix_ns)
+{
+	uint32_t id = path && *path ? ids_find(writer->sources, path) : 0;
+
+	if (id == PROFILE_NONE) {
+		id = g_hash_table_size(writer->sources) + 1;
+		ids_add(writer->sources, g_strdup(path), id);
+		OUTPUT_RECORD(writer->output, RECORD_SOURCE, text_id(writer, path),
+			      profile_source_digest(path, built_unix_ns));
+	}
+	return id;
+}
+
+uint32_t profile_write_site(struct profile_writer *writer, uint32_t library, uint64_t address,
+			    const struct image_location *location)
+{
+	const struct written_library *written =
+		&g_array_index(writer->libraries, struct written_library, library);
+	uint64_t fields[5 + 3 * IMAGE_MAX_INLINE_DEPTH] = { library, address,
+							    address - location->start,
+							    location->end - location->start,
+							    location->depth };
+	size_t count = 5;
+
+	for (size_t i = 0; i < location->depth; i++) {
+		const struct image_source *source = &location->sources[i];
+
+		fields[count++] = text_id(writer, source->function);
+		fields[count++] = source_id(writer, source->file, written->modified_unix_ns);
+		fields[count++] = source->line;
+	}
+	output_numbers(writer->output, RECORD_SITE, fields, count);
+	ids_add(written->sites, address, writer->site_count);
+	return writer->site_count++;
+}
+
+static const struct image_info *frame_image(const struct unwind_frame *frame)
+{
+	static const struct image_info unmapped = { .serial = UINT64_MAX,
+						    .kind = IMAGE_ANONYMOUS,
+						    .path = "[unknown]",
+						    .name = "[unknown]",
+						    .build_id = "" };
+
+	return frame->image ? image_info(frame->image) : &unmapped;
+}
+
+/* A file that is loaded over and over is a new image each time, but one library. */
+static uint32_t library_id(struct profile_writer *writer, const struct unwind_frame *frame)
+{
+	const struct image_info *info = frame_image(frame);
+	uint32_t id = ids_find(writer->images, info->serial);
+
+	if (id != PROFILE_NONE)
+		return id;
+
+	g_autofree char *identity =
+		g_strdup_printf("%d %s %s", info->kind, info->build_id, info->path);
+
+	id = ids_find(writer->identities, identity);
+	if (id == PROFILE_NONE) {
+		id = profile_write_library(writer, info,
+					   frame->image ? image_contents(frame->image)
+							: (struct image_contents){ 0 });
+		if (*info->build_id)
+			ids_add(writer->identities, g_steal_pointer(&identity), id);
+	}
+	ids_add(writer->images, info->serial, id);
+	return id;
+}
+
+static uint32_t site_id(struct profile_writer *writer, const struct unwind_frame *frame)
+{
+	uint32_t library = library_id(writer, frame);
+	uint32_t id = ids_find(g_array_index(writer->libraries, struct written_library, library).sites,
+			       frame->address);
+
+	if (id != PROFILE_NONE)
+		return id;
+
+	struct image_location location = { frame->address, frame->address + 1, .depth = 1 };
+
+	if (frame->image)
+		image_locate(frame->image, frame->address, &location);
+	return profile_write_site(writer, library, frame->address, &location);
+}
+
+/* ---- Stacks ---- */
+
+static uint32_t root_id(enum unwind_end end)
+{
+	if (end == UNWIND_COMPLETE)
+		return FORMAT_ROOT_COMPLETE;
+	return end == UNWIND_CUT ? FORMAT_ROOT_CUT : FORMAT_ROOT_GUESSED;
+}
+
+/* Replaces each of `sites`, outermost first, with the stack that ends there. */
+static void extend_stack(struct profile_writer *writer, uint32_t stack, uint32_t *sites,
+			 size_t count)
+{
+	uint64_t fields[2 + FORMAT_MAX_SITES];
+	size_t new_count = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t key = ids_pair(stack, sites[i]);
+		uint32_t child = new_count ? PROFILE_NONE : ids_find(writer->stacks, key);
+
+		if (child == PROFILE_NONE) {
+			child = FORMAT_ROOT_COUNT + g_hash_table_size(writer->stacks);
+			ids_add(writer->stacks, key, child);
+			if (new_count == 0)
+				fields[0] = stack;
+			fields[2 + new_count++] = sites[i];
+		}
+		if (new_count == FORMAT_MAX_SITES || (new_count && i == count - 1)) {
+			fields[1] = new_count;
+			output_numbers(writer->output, RECORD_STACK, fields, 2 + new_count);
+			new_count = 0;
+		}
+		sites[i] = stack = child;
+	}
+}
+
+uint32_t profile_write_sites(struct profile_writer *writer, const uint32_t *sites, size_t count,
+			     enum unwind_end end)
+{
+	g_autofree uint32_t *stacks = g_memdup2(sites, count * sizeof(*sites));
+
+	extend_stack(writer, root_id(end), stacks, count);
+	return stacks[count - 1];
+}
+
+/* Successive stacks mostly share their outer frames, which then need no look-up. */
+static size_t shared_depth(const struct profile_writer *writer, const struct unwind_stack *stack)
+{
+	size_t limit = stack->end == writer->path_end ? MIN(stack->count, writer->path->len) : 0;
+	size_t depth = 0;
+
+	for (; depth < limit; depth++) {
+		const struct unwind_frame *frame = &stack->frames[stack->count - 1 - depth];
+		const struct step *step = &g_array_index(writer->path, struct step, depth);
+
+		if (step->address != frame->address || step->serial != frame_image(frame)->serial)
+			break;
+	}
+	return depth;
+}
+
+uint32_t profile_write_stack(struct profile_writer *writer, const struct unwind_stack *stack)
+{
+	size_t shared = shared_depth(writer, stack);
+	size_t count = stack->count - shared;
+	struct step *path = (struct step *)g_array_set_size(writer->path, stack->count)->data;
+	uint32_t *sites = (uint32_t *)g_array_set_size(writer->new_sites, count)->data;
+
+	for (size_t i = 0; i < count; i++)
+		sites[i] = site_id(writer, &stack->frames[count - 1 - i]);
+	extend_stack(writer, shared ? path[shared - 1].stack : root_id(stack->end), sites, count);
+	for (size_t i = 0; i < count; i++) {
+		const struct unwind_frame *frame = &stack->frames[count - 1 - i];
+
+		path[shared + i] =
+			(struct step){ frame_image(frame)->serial, frame->address, sites[i] };
+	}
+	writer->path_end = stack->end;
+	return path[stack->count - 1].stack;
+}
+
+/* ---- Time ---- */
+
+uint32_t profile_write_wait(struct profile_writer *writer, const struct profile_wait *wait)
+{
+	struct key key = { { wait->kind, text_id(writer, wait->call), text_id(writer, wait->text),
+			     MAX(wait->peer_id, 0), text_id(writer, wait->peer_name) } };
+
+	return intern(writer, writer->waits, RECORD_WAIT, &key, 5);
+}
+
+static uint32_t state_id(struct profile_writer *writer, uint32_t thread, uint32_t stack,
+			 uint32_t wait, enum profile_cause cause)
+{
+	struct key key = { { thread, cause == PROFILE_SEEN ? stack : FORMAT_ROOT_UNSAMPLED,
+			     wait == PROFILE_NONE ? 0 : wait + 1, cause } };
+
+	return intern(writer, writer->states, RECORD_STATE, &key, 4);
+}
+
+static uint64_t whole_us(uint64_t ns, uint64_t *excess_ns)
+{
+	ns += *excess_ns;
+	*excess_ns = ns % 1000;
+	return ns / 1000;
+}
+
+void profile_write_sample(struct profile_writer *writer, const struct profile_sample *sample)
+{
+	struct written_thread *thread =
+		&g_array_index(writer->threads, struct written_thread, sample->thread);
+	uint64_t start_us = sample->start_ns / 1000;
+	uint64_t end_us = MAX(sample->end_ns / 1000, start_us);
+
+	OUTPUT_RECORD(writer->output, RECORD_SAMPLE,
+		      state_id(writer, sample->thread, sample->stack, sample->wait, sample->cause),
+		      format_zigzag(start_us - thread->end_us), end_us - start_us,
+		      whole_us(sample->time.cpu_ns, &thread->excess.cpu_ns),
+		      whole_us(sample->time.runnable_ns, &thread->excess.runnable_ns),
+		      whole_us(sample->time.blocked_ns, &thread->excess.blocked_ns), sample->looks);
+	thread->end_us = end_us;
+}
+
+void profile_write_idle(struct profile_writer *writer, uint32_t thread, uint64_t start_ns,
+			uint32_t stack, uint32_t wait, enum profile_cause cause)
+{
+	OUTPUT_RECORD(writer->output, RECORD_IDLE, state_id(writer, thread, stack, wait, cause),
+		      start_ns / 1000);
+}
+
+void profile_write_note(struct profile_writer *writer, enum profile_note_kind kind,
+			const char *text)
+{
+	OUTPUT_RECORD(writer->output, RECORD_NOTE, kind, text_id(writer, text));
+}
+
+static void write_progress(struct profile_writer *writer, enum record_kind kind,
+			   const struct profile_progress *progress)
+{
+	OUTPUT_RECORD(writer->output, kind, progress->time_ns / 1000, progress->ticks,
+		      progress->stops, progress->stall_ns, progress->max_stall_ns,
+		      progress->restarts, progress->finished_transfers, progress->dropped);
+}
+
+bool profile_writer_flush(struct profile_writer *writer, const struct profile_progress *progress,
+			  GError **error)
+{
+	write_progress(writer, RECORD_PROGRESS, progress);
+	return output_flush(writer->output, error);
+}
+
+bool profile_writer_finish(struct profile_writer *writer, const struct profile_progress *progress,
+			   GError **error)
+{
+	write_progress(writer, RECORD_END, progress);
+	return output_flush(writer->output, error);
+}
