@@ -123,6 +123,7 @@ struct profile_library {
 	enum arch_abi abi;
 	enum profile_role role;
 	int64_t modified_unix_ns; /* 0 if unknown */
+	bool has_namesake; /* a library at another path has the same name */
 };
 
 /* One name in one library, inlined copies included. A marker has one, named like itself. */
@@ -227,6 +228,7 @@ struct profile {
 	struct profile_run run;		  /* of the earliest recording */
 	struct profile_progress progress; /* summed; this one is current after every flush */
 	uint64_t start_ns, end_ns;	  /* the time that the cells cover */
+	uint64_t recorded_ns; /* the sum of the recordings' lengths */
 	size_t recordings, cut_recordings;
 	struct profile_totals totals;
 

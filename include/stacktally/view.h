@@ -37,6 +37,10 @@ enum view_style {
 void view_print(const struct view_output *out, enum view_style style, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
 
+/* The same with a newline, broken at spaces to fit. Leading spaces indent every line. */
+void view_paragraph(const struct view_output *out, enum view_style style, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+
 /* The columns that the UTF-8 `text` takes. */
 size_t view_width(const char *text);
 
@@ -51,6 +55,7 @@ struct view_figure {
 struct view_figure view_duration(double ns);		    /* "850 us", "12.3 ms", "10.0 s" */
 struct view_figure view_count(uint64_t count);		    /* "1,412" */
 struct view_figure view_percent(double part, double whole); /* "11.7%", "<0.1%", or "-" for none */
+struct view_figure view_margin(double margin, double whole); /* in points; empty if it is 0 */
 
 /* Prints `value` and a newline, and drops the reference. */
 void view_print_json(FILE *file, json_t *value);
@@ -60,6 +65,7 @@ void view_print_json(FILE *file, json_t *value);
 enum view_align {
 	VIEW_LEFT, /* text, which is cut if the terminal is too narrow */
 	VIEW_RIGHT,
+	VIEW_SUFFIX, /* close behind the column before it, and never cut */
 };
 
 /* A table of text. Add its columns, then its cells row by row. Columns without text are left out.
@@ -76,8 +82,24 @@ void view_grid_print(struct view_grid *grid, const struct view_output *out);
 
 /* ---- Reports ---- */
 
+enum view_order {
+	VIEW_BY_TOTAL,
+	VIEW_BY_SELF,
+};
+
 /* The default report of a selected profile: what `record` ends with. */
 void view_summary(FILE *file, const struct profile *profile);
+
+struct view_options {
+	enum view_format format;
+	enum profile_by by;
+	enum profile_clock clock; /* what orders the rows */
+	enum view_order order;
+	enum profile_scope scope;
+	size_t limit;		  /* of rows */
+};
+
+void view_table(FILE *file, const struct profile *profile, const struct view_options *options);
 
 /* The "summary" object of the JSON reports. */
 json_t *view_summary_json(const struct profile *profile);

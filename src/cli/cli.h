@@ -52,3 +52,5 @@ void cli_add_reading_options(GOptionContext *context, struct cli_reading *readin
 struct profile *cli_read(const struct cli_reading *reading, char **files, int count,
 			 enum profile_detail detail);
 void cli_reading_clear(struct cli_reading *reading);
+
+int cli_report(int argc, char **argv);

@@ -12,7 +12,7 @@ static const struct command {
 } commands[] = {
 	/* record */
 
-	/* report, diff */
+	{ "report", cli_report, "Show where the time of a recording went" },
 
 	/* export, annotate */
 

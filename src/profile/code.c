@@ -19,6 +19,17 @@ static const struct profile_frame *frame_at(const struct store *store, uint32_t 
 	return &g_array_index(store->frames, struct profile_frame, frame);
 }
 
+static void mark_namesakes(struct store *store, uint32_t id)
+{
+	struct profile_library *library = library_at(store, id);
+	uint32_t first = ids_find(store->library_names, library->name);
+
+	if (first == PROFILE_NONE)
+		ids_add(store->library_names, library->name, id);
+	else if (library_at(store, first)->path != library->path)
+		library_at(store, first)->has_namesake = library->has_namesake = true;
+}
+
 uint32_t store_add_library(struct store *store, const struct image_info *info, unsigned recorded)
 {
 	int64_t version = *info->build_id ? 0 : info->modified_unix_ns;
@@ -46,6 +57,7 @@ uint32_t store_add_library(struct store *store, const struct image_info *info, u
 	table_add(store->library_states, &state);
 	id = table_add(store->libraries, &library);
 	ids_add(store->library_ids, g_steal_pointer(&identity), id);
+	mark_namesakes(store, id);
 	return id;
 }
 

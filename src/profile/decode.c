@@ -333,8 +333,10 @@ static void read_progress(struct decoder *decoder, struct fields *fields)
 {
 	struct profile_progress *sum = &decoder->store->profile.progress;
 	struct profile_progress *own = &decoder->progress;
+	uint64_t time_ns = get_ns(fields);
 
-	own->time_ns = get_ns(fields);
+	decoder->store->profile.recorded_ns += time_ns - own->time_ns;
+	own->time_ns = time_ns;
 	sum->time_ns = MAX(sum->time_ns, decoder->offset_ns + own->time_ns);
 	advance(&sum->ticks, &own->ticks, fields);
 	advance(&sum->stops, &own->stops, fields);

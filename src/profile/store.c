@@ -47,6 +47,7 @@ struct profile *profile_new(const struct profile_options *options)
 		.note_ids = ids_new(),
 		.process_ids = string_ids(),
 		.thread_ids = ids_new(),
+		.library_names = ids_new(),
 		.markers = { PROFILE_NONE, PROFILE_NONE, PROFILE_NONE, PROFILE_NONE },
 	};
 	g_array_set_clear_func(store->library_states, clear_library_state);
@@ -68,7 +69,7 @@ void profile_free(struct profile *profile)
 			     store->history, store->charges };
 	GHashTable *indexes[] = { store->texts,	      store->library_ids, store->function_ids,
 				  store->file_ids,    	  store->note_ids,
-				  store->process_ids, store->thread_ids };
+				  store->process_ids, store->thread_ids, store->library_names };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_array_unref(tables[i]);

@@ -62,7 +62,7 @@ struct store {
 
 	GStringChunk *strings;
 	GHashTable *texts, *library_ids, *function_ids, *file_ids, *note_ids;
-	GHashTable *process_ids, *thread_ids;
+	GHashTable *process_ids, *thread_ids, *library_names;
 	GHashTable *node_ids; /* only when merging: one recording's stacks are distinct already */
 	uint32_t markers[FORMAT_ROOT_COUNT];
 	uint64_t origin_unix_ns; /* the time of day that counts as 0 for the next recording */

@@ -1,1 +1,9 @@
 libstacktally_a_SOURCES += include/stacktally/view.h
+libstacktally_a_SOURCES += src/view/data.c
+libstacktally_a_SOURCES += src/view/grid.c
+libstacktally_a_SOURCES += src/view/header.c
+libstacktally_a_SOURCES += src/view/labels.c
+libstacktally_a_SOURCES += src/view/report.h
+libstacktally_a_SOURCES += src/view/summary.c
+libstacktally_a_SOURCES += src/view/table.c
+libstacktally_a_SOURCES += src/view/text.c

@@ -1,0 +1,112 @@
+/* The options and operands of every command that reads a recording. */
+#include "cli.h"
+
+static void add_entries(GOptionContext *context, const GOptionEntry *entries)
+{
+	g_option_context_add_main_entries(context, entries, NULL);
+}
+
+/* Names are taken as file names, so that GLib passes their bytes on whatever the locale. */
+void cli_add_filter_options(GOptionContext *context, struct profile_filter *filter)
+{
+	const GOptionEntry entries[] = {
+		{ "library", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &filter->libraries,
+		  "Keep the stacks that pass through this library", "NAME" },
+		{ "function", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &filter->functions,
+		  "Keep the stacks that pass through this function", "[LIBRARY:]NAME" },
+		{ "thread", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &filter->threads, "Keep this thread",
+		  "NAME|TID" },
+		{ "process", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &filter->processes,
+		  "Keep this process", "NAME|PID|rank:N" },
+		{ 0 },
+	};
+
+	add_entries(context, entries);
+}
+
+void cli_add_search_options(GOptionContext *context, struct image_search *search)
+{
+	const GOptionEntry entries[] = {
+		{ "debug-dir", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &search->debug_dirs,
+		  "Look for debug files here too", "DIR" },
+		{ "debuginfod", 0, 0, G_OPTION_ARG_NONE, &search->debuginfod,
+		  "Ask the servers in DEBUGINFOD_URLS for debug files", NULL },
+		{ 0 },
+	};
+
+	add_entries(context, entries);
+}
+
+void cli_add_reading_options(GOptionContext *context, struct cli_reading *reading)
+{
+	const GOptionEntry entries[] = {
+		{ "since", 0, 0, G_OPTION_ARG_STRING, &reading->since,
+		  "Leave out the time before this, counted from the start", "DURATION" },
+		{ "until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Leave out the time after this",
+		  "DURATION" },
+		{ 0 },
+	};
+
+	cli_add_filter_options(context, &reading->filter);
+	add_entries(context, entries);
+	cli_add_search_options(context, &reading->search);
+}
+
+static struct profile_options load_options(const struct cli_reading *reading,
+					   enum profile_detail detail)
+{
+	struct profile_options options = { .detail = detail, .search = &reading->search };
+
+	if (reading->since)
+		options.since_ns = cli_duration_ns("--since", reading->since);
+	if (reading->until) {
+		options.until_ns = cli_duration_ns("--until", reading->until);
+		if (options.until_ns <= options.since_ns)
+			cli_exit(CLI_EXIT_USAGE, "--until must be later than %s",
+				 reading->since ? "--since" : "the start");
+	}
+	for (char **dir = reading->search.debug_dirs; dir && *dir; dir++)
+		if (!g_file_test(*dir, G_FILE_TEST_EXISTS))
+			cli_exit(CLI_EXIT_FAILURE, "--debug-dir %s does not exist", *dir);
+	return options;
+}
+
+struct profile *cli_read(const struct cli_reading *reading, char **files, int count,
+			 enum profile_detail detail)
+{
+	struct profile_options options = load_options(reading, detail);
+	g_autofree const char **paths = g_new0(const char *, count + 2);
+	g_autoptr(GError) error = NULL;
+
+	if (count == 0 && !g_file_test(CLI_DEFAULT_RECORDING, G_FILE_TEST_EXISTS))
+		cli_exit(CLI_EXIT_FAILURE,
+			 "there is no " CLI_DEFAULT_RECORDING " here\n"
+			 "  Name a recording, or make one with stacktally record.");
+	paths[0] = CLI_DEFAULT_RECORDING;
+	for (int i = 0; i < count; i++)
+		paths[i] = files[i];
+
+	struct profile *profile = profile_load(paths, &options, &error);
+
+	if (!profile)
+		cli_exit(CLI_EXIT_FAILURE, "%s", error->message);
+	profile_select(profile, &reading->filter);
+	for (size_t i = 0; i < profile->note_count; i++)
+		if (profile->notes[i].kind == PROFILE_NOTE_CUT)
+			cli_warn("%s", profile->notes[i].text);
+	if (profile->cell_count == 0 && profile->node_count > 0)
+		cli_warn("no sample passes the filters\n"
+			 "  report --by library, function, thread or process lists the names.");
+	return profile;
+}
+
+void cli_reading_clear(struct cli_reading *reading)
+{
+	g_strfreev(reading->filter.libraries);
+	g_strfreev(reading->filter.functions);
+	g_strfreev(reading->filter.threads);
+	g_strfreev(reading->filter.processes);
+	g_strfreev(reading->search.debug_dirs);
+	g_free(reading->since);
+	g_free(reading->until);
+}

@@ -1,0 +1,49 @@
+/* What the reports share. */
+#pragma once
+
+#include <stacktally/view.h>
+
+/* ---- header.c ---- */
+
+/* The length, the threads, what sampling cost, and how many stacks are complete. */
+void print_overview(const struct view_output *out, const struct profile *profile);
+
+/* What the percentages are of, and an empty line. */
+void print_basis(const struct view_output *out, const struct profile *profile,
+		 enum profile_scope scope, enum profile_clock clock);
+
+/* Says that `rows` rows were left out, and the idle threads if they were. */
+void print_omissions(const struct view_output *out, const struct profile *profile,
+		     enum profile_scope scope, size_t rows);
+
+/* The causes of unsampled time with their remedies, and the recording's notes. */
+void print_caveats(const struct view_output *out, const struct profile *profile);
+
+/* ---- labels.c ---- */
+
+/* The base name, or the path if another library has that name too. */
+const char *library_label(const struct profile *profile, uint32_t library);
+
+/* The library of a function whose name does not tell it; otherwise empty. */
+const char *function_home(const struct profile *profile, uint32_t function);
+
+/* "nav.cc:10", or empty. Free it. */
+char *frame_line(const struct profile *profile, uint32_t frame);
+
+/* Adds the two columns or cells of a percentage and its margin. */
+void share_columns(struct view_grid *grid, const char *heading);
+void share_cells(struct view_grid *grid, enum view_style style, double ns, double margin_ns,
+		 double basis_ns);
+void time_cell(struct view_grid *grid, uint64_t ns);
+
+/* ---- data.c ---- */
+
+json_t *json_seconds(double ns);
+void json_add_times(json_t *object, const struct profile_time *self,
+		    const struct profile_time *total);
+
+/* Sets "name" and "library" from a library's or a function's id. */
+void json_add_name(json_t *object, const struct profile *profile, enum profile_by by, uint32_t id);
+
+/* Prints `rows`, flat objects with equal keys, as JSON with `summary` or as CSV. Drops both. */
+void print_data(FILE *file, enum view_format format, json_t *summary, json_t *rows);
