@@ -54,3 +54,5 @@ struct profile *cli_read(const struct cli_reading *reading, char **files, int co
 void cli_reading_clear(struct cli_reading *reading);
 
 int cli_report(int argc, char **argv);
+
+int cli_export(int argc, char **argv);

@@ -14,7 +14,7 @@ static const struct command {
 
 	{ "report", cli_report, "Show where the time of a recording went" },
 
-	/* export, annotate */
+	{ "export", cli_export, "Write a recording in another format" },
 
 	/* snapshot, top, doctor */
 

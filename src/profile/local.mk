@@ -20,3 +20,8 @@ libstacktally_a_SOURCES += src/profile/tree.c
 libstacktally_a_SOURCES += src/profile/waits.c
 libstacktally_a_SOURCES += src/profile/words.c
 libstacktally_a_SOURCES += src/profile/writer.c
+
+# The tests and benchmarks find it through SYNTHESIZE.
+noinst_PROGRAMS = test/bench/synthesize
+test_bench_synthesize_SOURCES = test/bench/synthesize.c
+export SYNTHESIZE = $(abs_builddir)/test/bench/synthesize
