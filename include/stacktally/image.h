@@ -44,6 +44,7 @@ struct image_info {
 	const char *name;     /* the base name, "[vdso]" or "[anonymous]" */
 	const char *build_id; /* hexadecimal; empty if there is none */
 	enum arch_abi abi;
+	int64_t modified_unix_ns; /* the mtime of an IMAGE_FILE, or 0 */
 };
 
 const struct image_info *image_info(struct image *image);
