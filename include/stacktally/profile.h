@@ -123,7 +123,7 @@ struct profile_library {
 	enum arch_abi abi;
 	enum profile_role role;
 	int64_t modified_unix_ns; /* 0 if unknown */
-	bool has_namesake; /* a library at another path has the same name */
+	bool has_namesake;	  /* a library at another path has the same name */
 };
 
 /* One name in one library, inlined copies included. A marker has one, named like itself. */
@@ -136,7 +136,7 @@ struct profile_function {
 struct profile_file {
 	const char *path;
 	const char *raw_path; /* the path's own bytes, for opening it; never print it */
-	uint64_t digest; /* of the contents that the code was built from; 0 if unknown */
+	uint64_t digest;      /* of the contents that the code was built from; 0 if unknown */
 };
 
 /* Of a source file's contents. */
@@ -201,7 +201,7 @@ struct profile_filter {
 enum profile_detail {
 	PROFILE_CELLS,	  /* memory does not grow with the samples */
 	PROFILE_TIMELINE, /* spans too */
-	PROFILE_STAYS, /* no spans, but what profile_stays() needs */
+	PROFILE_STAYS,	  /* no spans, but what profile_stays() needs */
 };
 
 /* All zero is a good default. */
@@ -228,7 +228,7 @@ struct profile {
 	struct profile_run run;		  /* of the earliest recording */
 	struct profile_progress progress; /* summed; this one is current after every flush */
 	uint64_t start_ns, end_ns;	  /* the time that the cells cover */
-	uint64_t recorded_ns; /* the sum of the recordings' lengths */
+	uint64_t recorded_ns;		  /* the sum of the recordings' lengths */
 	size_t recordings, cut_recordings;
 	struct profile_totals totals;
 
@@ -362,12 +362,13 @@ struct profile_row {
 	struct profile_time total; /* counts a stack once, however often the row occurs in it */
 	struct profile_margin self_margin, total_margin;
 	uint64_t samples; /* in the total */
-	/* By cost, `function` and `frame` are the hottest, and this share of that function's time is
-	 * in the runtime `helper`. */
+	/* By cost, `function` and `frame` are the hottest, and this share of that function's time
+	 * is in the runtime `helper`. */
 	uint32_t helper;
 	double helper_share;
 	bool several_peers; /* by wait: so `name` has no peer's id */
-	bool inlined; /* a function with no code of its own in any stack; a line or address in one */
+	bool inlined; /* a function with no code of its own in any stack; a line or address in one
+		       */
 };
 
 struct profile_tally {

@@ -52,9 +52,9 @@ struct view_figure {
 	char text[32];
 };
 
-struct view_figure view_duration(double ns);		    /* "850 us", "12.3 ms", "10.0 s" */
-struct view_figure view_count(uint64_t count);		    /* "1,412" */
-struct view_figure view_percent(double part, double whole); /* "11.7%", "<0.1%", or "-" for none */
+struct view_figure view_duration(double ns);		     /* "850 us", "12.3 ms", "10.0 s" */
+struct view_figure view_count(uint64_t count);		     /* "1,412" */
+struct view_figure view_percent(double part, double whole);  /* "11.7%", "<0.1%", or "-" for none */
 struct view_figure view_margin(double margin, double whole); /* in points; empty if it is 0 */
 
 /* Prints `value` and a newline, and drops the reference. */
@@ -96,7 +96,7 @@ struct view_options {
 	enum profile_clock clock; /* what orders the rows */
 	enum view_order order;
 	enum profile_scope scope;
-	size_t limit;		  /* of rows */
+	size_t limit; /* of rows */
 };
 
 void view_table(FILE *file, const struct profile *profile, const struct view_options *options);

@@ -9,7 +9,8 @@ int cli_export(int argc, char **argv)
 	struct cli_reading reading = { 0 };
 	const GOptionEntry entries[] = {
 		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "folded", "FORMAT" },
-		{ "clock", 0, 0, G_OPTION_ARG_STRING, &clock, "cpu or wall (the default)", "CLOCK" },
+		{ "clock", 0, 0, G_OPTION_ARG_STRING, &clock, "cpu or wall (the default)",
+		  "CLOCK" },
 		{ 0 },
 	};
 	GOptionContext *context = cli_context("[FILE...]", "Writes a recording in another format.",
@@ -20,7 +21,8 @@ int cli_export(int argc, char **argv)
 	cli_parse(context, &argc, &argv);
 	cli_choice("--format", format ?: "folded", (const char *[]){ "folded", NULL });
 
-	int chosen = cli_choice("--clock", clock ?: "wall", (const char *[]){ "cpu", "wall", NULL });
+	int chosen =
+		cli_choice("--clock", clock ?: "wall", (const char *[]){ "cpu", "wall", NULL });
 	struct profile *profile = cli_read(&reading, argv + 1, argc - 1, PROFILE_CELLS);
 
 	export_folded(stdout, profile, chosen);

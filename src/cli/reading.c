@@ -42,8 +42,8 @@ void cli_add_reading_options(GOptionContext *context, struct cli_reading *readin
 	const GOptionEntry entries[] = {
 		{ "since", 0, 0, G_OPTION_ARG_STRING, &reading->since,
 		  "Leave out the time before this, counted from the start", "DURATION" },
-		{ "until", 0, 0, G_OPTION_ARG_STRING, &reading->until, "Leave out the time after this",
-		  "DURATION" },
+		{ "until", 0, 0, G_OPTION_ARG_STRING, &reading->until,
+		  "Leave out the time after this", "DURATION" },
 		{ 0 },
 	};
 

@@ -18,8 +18,9 @@ int cli_report(int argc, char **argv)
 		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "text, json or csv", "FORMAT" },
 		{ 0 },
 	};
-	GOptionContext *context = cli_context("[FILE...]", "Shows where the time of a recording went.",
-					      "  stacktally report --by function\n");
+	GOptionContext *context =
+		cli_context("[FILE...]", "Shows where the time of a recording went.",
+			    "  stacktally report --by function\n");
 
 	g_option_context_add_main_entries(context, entries, NULL);
 	cli_add_reading_options(context, &reading);

@@ -19,7 +19,8 @@ void export_folded(FILE *file, const struct profile *profile, enum profile_clock
 	g_autofree size_t *lengths = g_new0(size_t, tree->len);
 
 	for (size_t i = 1; i < tree->len; i++) {
-		const struct profile_branch *branch = &g_array_index(tree, struct profile_branch, i);
+		const struct profile_branch *branch =
+			&g_array_index(tree, struct profile_branch, i);
 
 		g_string_truncate(stack, lengths[branch->parent]);
 		if (branch->depth > 1)

@@ -38,7 +38,8 @@ static void add_rows(const struct costs *costs)
 	static const char *const names[] = { "[idle]", "[MPI wait]", "[OpenMP wait]" };
 
 	for (size_t i = 0; i < costs->profile->library_count + EXTRA_ROWS; i++) {
-		struct profile_row *row = counter_row(costs->counter, counter_add_row(costs->counter));
+		struct profile_row *row =
+			counter_row(costs->counter, counter_add_row(costs->counter));
 		size_t extra = i - costs->profile->library_count;
 
 		if (i < costs->profile->library_count) {
@@ -124,7 +125,8 @@ static struct place *heaviest(const struct costs *costs, enum place_kind kind,
 		if (index == sums->len)
 			g_array_set_size(sums, index + 1);
 
-		double ns = g_array_index(sums, double, index) += (double)profile_wall_ns(&cell->time);
+		double ns = g_array_index(sums, double, index) +=
+			(double)profile_wall_ns(&cell->time);
 
 		if (ns > best[row].ns)
 			best[row] = (struct place){ id, ns };

@@ -78,7 +78,8 @@ uint32_t counter_add_row(struct counter *counter)
 						  .frame = PROFILE_NONE,
 						  .thread = PROFILE_NONE,
 						  .process = PROFILE_NONE,
-						  .wait = PROFILE_NONE, .helper = PROFILE_NONE };
+						  .wait = PROFILE_NONE,
+						  .helper = PROFILE_NONE };
 
 	for (int part = SELF; part <= TOTAL; part++) {
 		table_add(counter->sums[part], &(struct sum){ 0 });

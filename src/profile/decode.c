@@ -23,7 +23,8 @@ struct decoder {
 	struct store *store;
 	enum decoder_state state;
 	uint64_t offset_ns; /* of this recording in the merged time */
-	bool continues; /* it starts later, so it may go on with known threads, as a rotated file does */
+	bool continues; /* it starts later, so it may go on with known threads, as a rotated file
+			   does */
 	GPtrArray *texts;
 	GArray *ids[ID_KIND_COUNT];
 	uint32_t first_state;
@@ -169,7 +170,9 @@ static void read_thread(struct decoder *decoder, struct fields *fields)
 
 	if (id == PROFILE_NONE || store_thread(store, id)->recording == store->profile.recordings) {
 		id = table_add(store->threads, &thread);
-		table_add(store->thread_states, &(struct thread_state){ .idle_state = PROFILE_NONE, .first_recording = store->profile.recordings });
+		table_add(store->thread_states,
+			  &(struct thread_state){ .idle_state = PROFILE_NONE,
+						  .first_recording = store->profile.recordings });
 		ids_add(store->thread_ids, key, id);
 	}
 	store_thread(store, id)->recording = store->profile.recordings;

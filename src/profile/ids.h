@@ -22,7 +22,8 @@ static inline uint64_t ids_pair(uint32_t high, uint32_t low)
 
 /* The id under `key`, which is a number or a pointer as the table has it, or PROFILE_NONE. */
 #define ids_find(table, key) (GPOINTER_TO_UINT(g_hash_table_lookup(table, (gpointer)(key))) - 1)
-#define ids_add(table, key, id) g_hash_table_insert(table, (gpointer)(key), GUINT_TO_POINTER((id) + 1))
+#define ids_add(table, key, id) \
+	g_hash_table_insert(table, (gpointer)(key), GUINT_TO_POINTER((id) + 1))
 
 /* The id under `key`. A new key gets the next id, counting from 0. */
 static inline uint32_t ids_intern(GHashTable *table, uint64_t key)

@@ -9,7 +9,8 @@ uint32_t *frame_keys(const struct profile *profile, enum profile_by by)
 	for (size_t i = 0; i < profile->frame_count; i++) {
 		uint32_t function = profile->frames[i].function;
 
-		keys[i] = by == PROFILE_BY_FUNCTION ? function : profile->functions[function].library;
+		keys[i] =
+			by == PROFILE_BY_FUNCTION ? function : profile->functions[function].library;
 	}
 	return keys;
 }

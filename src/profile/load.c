@@ -144,8 +144,9 @@ static bool read_source(struct store *store, struct source *source, struct buffe
 	if (ending == ENDING_UNREADABLE)
 		return refuse(source, error, "%s", g_strerror(failure));
 	if (ending == ENDING_BOMB)
-		return refuse(source, error,
-			      "it expands beyond the limits of a recording (2 MiB a frame, 16 times the file)");
+		return refuse(
+			source, error,
+			"it expands beyond the limits of a recording (2 MiB a frame, 16 times the file)");
 	if (ending == ENDING_TOO_LARGE)
 		return refuse(source, error,
 			      "that would pass the limit of %d million stack frames or states\n"
@@ -160,8 +161,9 @@ static bool read_source(struct store *store, struct source *source, struct buffe
 	if (length_ns == 0 && !store->node_ids)
 		return refuse(source, error, "it is %s before its first sample", fault);
 
-	g_autofree char *note = g_strdup_printf("%s is %s: only its first %.1f s can be read",
-						source_name(source), fault, (double)length_ns / 1e9);
+	g_autofree char *note =
+		g_strdup_printf("%s is %s: only its first %.1f s can be read", source_name(source),
+				fault, (double)length_ns / 1e9);
 
 	store_add_note(store, PROFILE_NOTE_CUT, note);
 	store->profile.cut_recordings++;

@@ -107,8 +107,8 @@ static void pad(struct output *output, size_t frame_size)
 static void write_pending(struct output *output)
 {
 	for (size_t done = 0; done < output->pending->len && !output->failure;) {
-		ssize_t n = write(output->fd, output->pending->str + done,
-				  output->pending->len - done);
+		ssize_t n =
+			write(output->fd, output->pending->str + done, output->pending->len - done);
 
 		if (n >= 0)
 			done += n;
@@ -154,8 +154,9 @@ bool output_flush(struct output *output, GError **error)
 	g_array_set_size(output->frame_ends, 0);
 	output->frame_start = 0;
 	if (output->failure)
-		g_set_error(error, STACKTALLY_ERROR, 0,
-			    "cannot write the recording: %s\n  What was written before still reads.",
-			    g_strerror(output->failure));
+		g_set_error(
+			error, STACKTALLY_ERROR, 0,
+			"cannot write the recording: %s\n  What was written before still reads.",
+			g_strerror(output->failure));
 	return !output->failure;
 }

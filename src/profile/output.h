@@ -13,7 +13,7 @@ void output_numbers(struct output *output, enum record_kind kind, const uint64_t
 		    size_t count);
 void output_text(struct output *output, const char *text);
 
-#define OUTPUT_RECORD(output, kind, ...)                               \
+#define OUTPUT_RECORD(output, kind, ...)                                \
 	output_numbers(output, kind, (const uint64_t[]){ __VA_ARGS__ }, \
 		       sizeof((const uint64_t[]){ __VA_ARGS__ }) / sizeof(uint64_t))
 

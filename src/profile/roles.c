@@ -3,15 +3,16 @@
 #include "store.h"
 
 static const char *const runtime_libraries[] = {
-	"libc.",      "libc-",	      "libm.",	      "libm-",	    "libmvec.",	  "libpthread",
-	"libdl.",     "libdl-",	      "librt.",	      "librt-",	    "ld-linux",	  "ld-musl",
-	"ld-2.",      "libgcc_s.",    "libatomic.",   "libstdc++.", "libc++.",	  "libc++abi.",
-	"libgfortran.", "libquadmath.", "libgnat-",   "libgnarl-",  "libifcore",  "libimf.",
-	"libsvml.",   "libjemalloc.", "libtcmalloc", "libresolv.", "libnss_", "[vdso]", NULL,
+	"libc.",	"libc-",	"libm.",       "libm-",	     "libmvec.",  "libpthread",
+	"libdl.",	"libdl-",	"librt.",      "librt-",     "ld-linux",  "ld-musl",
+	"ld-2.",	"libgcc_s.",	"libatomic.",  "libstdc++.", "libc++.",	  "libc++abi.",
+	"libgfortran.", "libquadmath.", "libgnat-",    "libgnarl-",  "libifcore", "libimf.",
+	"libsvml.",	"libjemalloc.", "libtcmalloc", "libresolv.", "libnss_",	  "[vdso]",
+	NULL,
 };
 
 static const char *const mpi_libraries[] = {
-	"libmpi.",     "libmpi_",  "libmpich", "libmpifort.", "libopen-pal.",
+	"libmpi.",	"libmpi_",  "libmpich", "libmpifort.", "libopen-pal.",
 	"libopen-rte.", "libpmix.", "mca_",	NULL,
 };
 
@@ -19,8 +20,9 @@ static const char *const openmp_libraries[] = { "libgomp.", "libomp.", "libiomp5
 
 /* The parts of C++'s, Rust's and Go's runtimes that are compiled into the program. */
 static const char *const runtime_functions[] = {
-	"std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::", "<std::", "<core::", "<alloc::",
-	"runtime.", "runtime/", "syscall.", "internal/", "sync.", "time.", "os.", NULL,
+	"std::",   "__gnu_cxx::", "__gthread_", "core::",   "alloc::",	"<std::",
+	"<core::", "<alloc::",	  "runtime.",	"runtime/", "syscall.", "internal/",
+	"sync.",   "time.",	  "os.",	NULL,
 };
 
 static bool begins_with(const char *name, const char *const *prefixes)
@@ -41,7 +43,8 @@ enum profile_role library_role(const char *name)
 }
 
 /* A frame's library's role, unless the frame is a runtime's code compiled into it. */
-static enum profile_role frame_role(const struct profile *profile, const struct profile_frame *frame)
+static enum profile_role frame_role(const struct profile *profile,
+				    const struct profile_frame *frame)
 {
 	const struct profile_function *function = &profile->functions[frame->function];
 	enum profile_role role = profile->libraries[function->library].role;

@@ -26,7 +26,8 @@ bool profile_library_matches(const struct profile *profile, uint32_t library, co
 
 	if (strchr(entry, '/'))
 		return matches(entry, profile->libraries[library].path);
-	return matches(entry, name) || (g_str_has_prefix(name, entry) && name[strlen(entry)] == '.');
+	return matches(entry, name) ||
+	       (g_str_has_prefix(name, entry) && name[strlen(entry)] == '.');
 }
 
 bool profile_function_matches(const struct profile *profile, uint32_t function, const char *entry)
@@ -113,7 +114,8 @@ struct portion {
 	uint32_t cells, first_cell;
 };
 
-static void count_cell(struct profile_totals *totals, const struct profile_cell *cell, uint8_t marks)
+static void count_cell(struct profile_totals *totals, const struct profile_cell *cell,
+		       uint8_t marks)
 {
 	profile_time_add(&totals->time, &cell->time);
 	if (cell->cause != PROFILE_SEEN) {

@@ -66,10 +66,10 @@ void profile_free(struct profile *profile)
 			     store->threads,   store->waits,	      store->notes,
 			     store->cells,     store->thread_ran,     store->spans,
 			     store->states,    store->library_states, store->thread_states,
-			     store->history, store->charges };
-	GHashTable *indexes[] = { store->texts,	      store->library_ids, store->function_ids,
-				  store->file_ids,    	  store->note_ids,
-				  store->process_ids, store->thread_ids, store->library_names };
+			     store->history,   store->charges };
+	GHashTable *indexes[] = { store->texts,	     store->library_ids,  store->function_ids,
+				  store->file_ids,   store->note_ids,	  store->process_ids,
+				  store->thread_ids, store->library_names };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_array_unref(tables[i]);

@@ -28,12 +28,13 @@ struct thread_state {
 	uint32_t idle_state; /* of the open idle run, or PROFILE_NONE */
 	uint64_t idle_start_ns;
 	uint32_t first_recording, recording; /* the first and last that had it */
-	uint64_t end_us; /* of its last sample there */
+	uint64_t end_us;		     /* of its last sample there */
 	struct stratum strata[STRATUM_COUNT];
 };
 
 struct library_state {
-	GHashTable *sites; /* address to outermost frame; NULL if an address may change its meaning */
+	GHashTable
+		*sites; /* address to outermost frame; NULL if an address may change its meaning */
 	unsigned recorded; /* FORMAT_HAS_* */
 	bool searched;
 	struct image *image; /* one that knows more than the recording, or NULL */
@@ -41,7 +42,7 @@ struct library_state {
 
 /* Whose time a stack is. Each is a node of it, or PROFILE_NONE. */
 struct charge {
-	uint32_t caller; /* the innermost outside the runtimes */
+	uint32_t caller;   /* the innermost outside the runtimes */
 	uint32_t parallel; /* as from profile_parallel_wait() */
 };
 

@@ -1,6 +1,6 @@
 /* The aggregation by code and by thread. */
-#include "ids.h"
 #include "tally.h"
+#include "ids.h"
 
 #include <inttypes.h>
 

@@ -166,7 +166,8 @@ static struct bundle *child_of(struct grower *grower, const struct bundle *paren
 	return &g_array_index(grower->pending, struct bundle, grower->bundle_of[id]);
 }
 
-/* Sorts the paths of `bundle`, the tree's branch `index`, into one pending bundle for each child. */
+/* Sorts the paths of `bundle`, the tree's branch `index`, into one pending bundle for each child.
+ */
 static void split(struct grower *grower, struct bundle *bundle, uint32_t index)
 {
 	struct path *paths = (struct path *)grower->paths->data;
@@ -227,7 +228,8 @@ GArray *profile_tree(const struct profile *profile, const struct profile_tree_op
 		struct bundle bundle = g_array_index(pending, struct bundle, pending->len - 1);
 
 		g_array_set_size(pending, pending->len - 1);
-		if (tree->len && profile_clock_ns(&bundle.branch.total, options->clock) < options->min_ns)
+		if (tree->len &&
+		    profile_clock_ns(&bundle.branch.total, options->clock) < options->min_ns)
 			continue;
 		split(&grower, &bundle, tree->len);
 		table_add(tree, &bundle.branch);

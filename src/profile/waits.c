@@ -14,7 +14,8 @@ static bool is_outermost(const struct profile *profile, uint32_t stack)
 	while (node != PROFILE_NONE) {
 		uint32_t parent = profile->nodes[node].parent;
 
-		if (library != PROFILE_NONE && profile_node_function(profile, node)->library != library)
+		if (library != PROFILE_NONE &&
+		    profile_node_function(profile, node)->library != library)
 			return false;
 		library = profile_node_function(profile, node)->library;
 		node = parent == PROFILE_NONE ? parent : store_charge(profile, parent)->caller;
@@ -29,7 +30,8 @@ static bool is_pause(const struct profile *profile, const struct profile_cell *c
 		return false;
 
 	enum proc_wait_kind kind = profile->waits[cell->wait].kind;
-	bool paces = kind == PROC_WAIT_SLEEP || kind == PROC_WAIT_EVENTS || kind == PROC_WAIT_SIGNAL;
+	bool paces =
+		kind == PROC_WAIT_SLEEP || kind == PROC_WAIT_EVENTS || kind == PROC_WAIT_SIGNAL;
 	bool parks = kind == PROC_WAIT_CHILD || kind == PROC_WAIT_FUTEX;
 
 	return (paces || (parks && share >= PARKED_SHARE)) && is_outermost(profile, cell->stack);
@@ -44,12 +46,14 @@ bool *find_pauses(const struct profile *profile)
 	for (size_t first = 0, end = 0; first < profile->cell_count; first = end) {
 		double thread_ns = 1;
 
-		for (; end < profile->cell_count && cells[end].thread == cells[first].thread; end++) {
+		for (; end < profile->cell_count && cells[end].thread == cells[first].thread;
+		     end++) {
 			thread_ns += (double)profile_wall_ns(&cells[end].time);
 			waited_ns[cells[end].stack] += (double)cells[end].time.blocked_ns;
 		}
 		for (size_t i = first; i < end; i++)
-			pauses[i] = is_pause(profile, &cells[i], waited_ns[cells[i].stack] / thread_ns);
+			pauses[i] =
+				is_pause(profile, &cells[i], waited_ns[cells[i].stack] / thread_ns);
 		for (size_t i = first; i < end; i++)
 			waited_ns[cells[i].stack] = 0;
 	}
@@ -137,7 +141,8 @@ void count_waits(struct counter *counter, const struct profile *profile)
 			what = profile->wait_count + profile_node_frame(profile, entry)->function;
 			caller = MIN(caller, entry);
 		}
-		if ((what == PROFILE_NONE && !cell->time.blocked_ns) || !counter_take(counter, cell))
+		if ((what == PROFILE_NONE && !cell->time.blocked_ns) ||
+		    !counter_take(counter, cell))
 			continue;
 
 		size_t count = g_hash_table_size(rows);

@@ -56,7 +56,8 @@ const struct profile_cause_text *profile_cause_text(enum profile_cause cause)
 		[PROFILE_CAUSE_REALTIME] = { "realtime",
 					     "real-time threads left no CPU from which to stop them safely",
 					     "Leave one CPU free of them, or " ALLOW_PERF "." },
-		[PROFILE_CAUSE_SLIDING] = { "sliding", "stops slid to system calls and would mislead",
+		[PROFILE_CAUSE_SLIDING] = { "sliding",
+					    "stops slid to system calls and would mislead",
 					    "To sample without stops, " ALLOW_PERF "." },
 		[PROFILE_CAUSE_KERNEL] = { "kernel", "kernel mode, which only a stop can see",
 					   "Record with --capture ptrace." },
@@ -70,7 +71,8 @@ const struct profile_cause_text *profile_cause_text(enum profile_cause cause)
 					   "Run stacktally doctor on the target." },
 		[PROFILE_CAUSE_DROPPED] = { "dropped", "samples came faster than they were unwound",
 					    "Lower the rate with -F." },
-		[PROFILE_CAUSE_HELD] = { "held", "threads were exiting, or busy in the kernel", "" },
+		[PROFILE_CAUSE_HELD] = { "held", "threads were exiting, or busy in the kernel",
+					 "" },
 	};
 
 	return &texts[cause];

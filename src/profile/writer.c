@@ -110,13 +110,15 @@ void profile_writer_free(struct profile_writer *writer)
 	if (!writer)
 		return;
 
-	GHashTable *tables[] = { writer->texts,	 writer->sources, writer->identities, writer->images,
-				 writer->stacks, writer->waits,	  writer->states };
+	GHashTable *tables[] = { writer->texts,	 writer->sources, writer->identities,
+				 writer->images, writer->stacks,  writer->waits,
+				 writer->states };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_hash_table_unref(tables[i]);
 	for (size_t i = 0; i < writer->libraries->len; i++)
-		g_hash_table_unref(g_array_index(writer->libraries, struct written_library, i).sites);
+		g_hash_table_unref(
+			g_array_index(writer->libraries, struct written_library, i).sites);
 	g_array_unref(writer->libraries);
 	g_array_unref(writer->threads);
 	g_array_unref(writer->path);
@@ -243,8 +245,9 @@ static uint32_t library_id(struct profile_writer *writer, const struct unwind_fr
 static uint32_t site_id(struct profile_writer *writer, const struct unwind_frame *frame)
 {
 	uint32_t library = library_id(writer, frame);
-	uint32_t id = ids_find(g_array_index(writer->libraries, struct written_library, library).sites,
-			       frame->address);
+	uint32_t id =
+		ids_find(g_array_index(writer->libraries, struct written_library, library).sites,
+			 frame->address);
 
 	if (id != PROFILE_NONE)
 		return id;

@@ -32,7 +32,8 @@ void json_add_times(json_t *object, const struct profile_time *self,
 void json_add_name(json_t *object, const struct profile *profile, enum profile_by by, uint32_t id)
 {
 	bool function = by == PROFILE_BY_FUNCTION;
-	const char *library = profile->libraries[function ? profile->functions[id].library : id].name;
+	const char *library =
+		profile->libraries[function ? profile->functions[id].library : id].name;
 
 	json_object_set_new(object, "name",
 			    json_string(function ? profile->functions[id].name : library));
@@ -70,8 +71,9 @@ static json_t *notes_json(const struct profile *profile)
 	json_t *notes = json_array();
 
 	for (size_t i = 0; i < profile->note_count; i++)
-		json_array_append_new(notes, json_pack("{ss ss}", "kind", kinds[profile->notes[i].kind],
-						       "text", profile->notes[i].text));
+		json_array_append_new(notes,
+				      json_pack("{ss ss}", "kind", kinds[profile->notes[i].kind],
+						"text", profile->notes[i].text));
 	return notes;
 }
 
@@ -134,13 +136,16 @@ static void print_csv(FILE *file, json_t *rows)
 	json_t *row, *value;
 	size_t i;
 
-	json_object_foreach(json_array_get(rows, 0), key, value) {
+	json_object_foreach(json_array_get(rows, 0), key, value)
+	{
 		fprintf(file, "%s%s", separator, key);
 		separator = ",";
 	}
-	json_array_foreach(rows, i, row) {
+	json_array_foreach(rows, i, row)
+	{
 		separator = "\n";
-		json_object_foreach(row, key, value) {
+		json_object_foreach(row, key, value)
+		{
 			fputs(separator, file);
 			separator = ",";
 			if (json_is_string(value))

@@ -53,7 +53,8 @@ void view_grid_cell(struct view_grid *grid, enum view_style style, const char *f
 	struct cell cell = { g_string_chunk_insert(grid->texts, text), style };
 
 	if (*text)
-		column->width = MAX(column->width, MAX(view_width(text), view_width(column->heading)));
+		column->width =
+			MAX(column->width, MAX(view_width(text), view_width(column->heading)));
 	g_array_append_val(grid->cells, cell);
 }
 

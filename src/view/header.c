@@ -59,7 +59,8 @@ void print_overview(const struct view_output *out, const struct profile *profile
 		g_string_new(view_duration((double)(profile->end_ns - profile->start_ns)).text);
 
 	if (profile->recordings > 1)
-		g_string_append_printf(text, ", %s recordings", view_count(profile->recordings).text);
+		g_string_append_printf(text, ", %s recordings",
+				       view_count(profile->recordings).text);
 	g_string_append_printf(text, ", %s process%s, %s thread%s",
 			       view_count(totals->processes).text, plural(totals->processes, "es"),
 			       view_count(totals->threads).text, plural(totals->threads, "s"));
@@ -107,7 +108,8 @@ static void print_unsampled(const struct view_output *out, const struct profile 
 		const struct profile_cause_text *text = profile_cause_text(cause);
 
 		if ((double)time->cpu_ns <= NOTABLE_SHARE * (double)basis.cpu_ns &&
-		    (double)profile_wall_ns(time) <= NOTABLE_SHARE * (double)profile_wall_ns(&basis))
+		    (double)profile_wall_ns(time) <=
+			    NOTABLE_SHARE * (double)profile_wall_ns(&basis))
 			continue;
 		if (!headed)
 			view_print(out, VIEW_BOLD, "\nUNSAMPLED\n");

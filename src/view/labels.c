@@ -11,7 +11,8 @@ const char *library_label(const struct profile *profile, uint32_t library)
 const char *function_home(const struct profile *profile, uint32_t function)
 {
 	uint32_t library = profile->functions[function].library;
-	bool told = !profile->functions[function].named && !profile->libraries[library].has_namesake;
+	bool told =
+		!profile->functions[function].named && !profile->libraries[library].has_namesake;
 
 	if (told || profile->libraries[library].role == PROFILE_ROLE_MARKER)
 		return "";
@@ -23,7 +24,8 @@ char *frame_line(const struct profile *profile, uint32_t frame)
 	if (frame == PROFILE_NONE || profile->frames[frame].file == PROFILE_NONE)
 		return g_strdup("");
 
-	g_autofree char *file = g_path_get_basename(profile->files[profile->frames[frame].file].path);
+	g_autofree char *file =
+		g_path_get_basename(profile->files[profile->frames[frame].file].path);
 
 	return g_strdup_printf("%s:%u", file, profile->frames[frame].line);
 }

@@ -65,13 +65,15 @@ static void add_library(struct view_grid *grid, const struct profile *profile,
 	g_autofree char *place = hottest(profile, row);
 
 	view_grid_cell(grid, style == VIEW_PLAIN ? VIEW_CYAN : style, "%s",
-		       row->library == PROFILE_NONE ? row->name : library_label(profile, row->library));
+		       row->library == PROFILE_NONE ? row->name
+						    : library_label(profile, row->library));
 	share_cells(grid, style, (double)profile_wall_ns(&row->total), row->total_margin.wall_ns,
 		    basis_ns);
 	view_grid_cell(grid, style, "%s", view_percent((double)row->total.cpu_ns, basis_ns).text);
-	view_grid_cell(grid, style, "%s",
-		       view_percent((double)(row->total.runnable_ns + row->total.blocked_ns), basis_ns)
-			       .text);
+	view_grid_cell(
+		grid, style, "%s",
+		view_percent((double)(row->total.runnable_ns + row->total.blocked_ns), basis_ns)
+			.text);
 	view_grid_cell(grid, style, "%s", place);
 }
 
@@ -122,7 +124,8 @@ static void add_wait(struct view_grid *grid, const struct profile *profile,
 static bool is_shown_wait(const struct profile *profile, const struct profile_tally *tally,
 			  const struct profile_row *row)
 {
-	return is_notable(tally, row) && profile->libraries[row->library].role != PROFILE_ROLE_MARKER;
+	return is_notable(tally, row) &&
+	       profile->libraries[row->library].role != PROFILE_ROLE_MARKER;
 }
 
 static void print_waits(const struct view_output *out, const struct profile *profile)
@@ -156,7 +159,8 @@ static void print_waits(const struct view_output *out, const struct profile *pro
 		view_print(out, VIEW_BOLD, "\nWAITING\n");
 	view_grid_print(grid, out);
 	if (waits > MAX_WAITS)
-		view_paragraph(out, VIEW_DIM, "%zu smaller: see report --by wait.", waits - MAX_WAITS);
+		view_paragraph(out, VIEW_DIM, "%zu smaller: see report --by wait.",
+			       waits - MAX_WAITS);
 	profile_tally_free(tally);
 }
 

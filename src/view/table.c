@@ -47,7 +47,8 @@ static void set_text(json_t *object, const char *key, const char *text)
 
 static void set_number(json_t *object, const char *key, json_int_t number, json_int_t none)
 {
-	json_object_set_new_nocheck(object, key, number == none ? json_null() : json_integer(number));
+	json_object_set_new_nocheck(object, key,
+				    number == none ? json_null() : json_integer(number));
 }
 
 static void add_place(json_t *object, const struct profile *profile, enum profile_by by,
@@ -56,7 +57,8 @@ static void add_place(json_t *object, const struct profile *profile, enum profil
 	const struct profile_frame *frame = &profile->frames[row->frame];
 
 	json_object_set_new_nocheck(object, "inlined", json_boolean(row->inlined));
-	set_text(object, "file", frame->file == PROFILE_NONE ? NULL : profile->files[frame->file].path);
+	set_text(object, "file",
+		 frame->file == PROFILE_NONE ? NULL : profile->files[frame->file].path);
 	if (by == PROFILE_BY_FUNCTION)
 		return;
 	set_number(object, "line", frame->line, 0);
@@ -70,7 +72,8 @@ static void add_place(json_t *object, const struct profile *profile, enum profil
 
 static void add_wait(json_t *object, const struct profile *profile, const struct profile_row *row)
 {
-	const struct profile_wait *wait = row->wait == PROFILE_NONE ? NULL : &profile->waits[row->wait];
+	const struct profile_wait *wait =
+		row->wait == PROFILE_NONE ? NULL : &profile->waits[row->wait];
 
 	set_text(object, "call", wait ? wait->call : NULL);
 	set_number(object, "peer_id", wait && !row->several_peers ? wait->peer_id : 0, 0);
@@ -78,7 +81,8 @@ static void add_wait(json_t *object, const struct profile *profile, const struct
 	json_object_set_new(object, "idle", json_boolean(row->kind == PROFILE_ROW_IDLE));
 }
 
-static void add_process(json_t *object, const struct profile *profile, const struct profile_row *row)
+static void add_process(json_t *object, const struct profile *profile,
+			const struct profile_row *row)
 {
 	const struct profile_process *process = &profile->processes[row->process];
 
@@ -137,8 +141,8 @@ static void print_rows_as_data(FILE *file, const struct table *table)
 
 static void fill_threads(struct view_grid *grid, const struct table *table)
 {
-	static const char *const figures[] = { "WALL", "CPU", "RUNNABLE", "BLOCKED", "BUSY",
-					       "RANK", "PID", "TID" };
+	static const char *const figures[] = { "WALL", "CPU",  "RUNNABLE", "BLOCKED",
+					       "BUSY", "RANK", "PID",	   "TID" };
 	const struct profile *profile = table->profile;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
@@ -160,7 +164,8 @@ static void fill_threads(struct view_grid *grid, const struct table *table)
 		view_grid_cell(grid, VIEW_PLAIN, process->rank < 0 ? "%.0d" : "%d",
 			       MAX(process->rank, 0));
 		view_grid_cell(grid, VIEW_PLAIN, "%d", process->pid);
-		view_grid_cell(grid, VIEW_PLAIN, "%.0d", thread ? profile->threads[row->thread].tid : 0);
+		view_grid_cell(grid, VIEW_PLAIN, "%.0d",
+			       thread ? profile->threads[row->thread].tid : 0);
 		view_grid_cell(grid, VIEW_CYAN, "%s", row->name);
 		view_grid_cell(grid, VIEW_PLAIN, "%s", thread ? "" : process->command);
 	}
@@ -184,8 +189,8 @@ static void fill_waits(struct view_grid *grid, const struct table *table)
 		time_cell(grid, profile_wall_ns(&row->total));
 		view_grid_cell(grid, VIEW_CYAN, "%s", profile->functions[row->function].name);
 		view_grid_cell(grid, VIEW_PLAIN, "%s", function_home(profile, row->function));
-		view_grid_cell(grid, VIEW_PLAIN, "%s%s", row->kind == PROFILE_ROW_IDLE ? "[idle] " : "",
-			       row->name);
+		view_grid_cell(grid, VIEW_PLAIN, "%s%s",
+			       row->kind == PROFILE_ROW_IDLE ? "[idle] " : "", row->name);
 	}
 }
 
@@ -219,8 +224,9 @@ static void fill_code(struct view_grid *grid, const struct table *table)
 		bool apart = *function && function != row->name;
 		bool labelled = by_library(by) && row->library != PROFILE_NONE;
 		g_autofree char *place = by == PROFILE_BY_ADDRESS ? frame_line(profile, row->frame)
-					 : by_library(by)	  ? g_strdup("")
-							  : g_strdup(function_home(profile, row->function));
+					 : by_library(by)
+						 ? g_strdup("")
+						 : g_strdup(function_home(profile, row->function));
 
 		code_figures(grid, table, &row->self, &row->self_margin);
 		code_figures(grid, table, &row->total, &row->total_margin);
@@ -257,7 +263,8 @@ static void print_rows_as_text(FILE *file, const struct table *table, enum profi
 void view_table(FILE *file, const struct profile *profile, const struct view_options *options)
 {
 	enum profile_scope scope = by_thread(options->by) ? PROFILE_ALL_THREADS : options->scope;
-	struct table table = { profile, options, profile_tally_new(profile, options->by, scope), 0 };
+	struct table table = { profile, options, profile_tally_new(profile, options->by, scope),
+			       0 };
 
 	g_qsort_with_data(table.tally->rows, (gint)table.tally->count, sizeof(struct profile_row),
 			  by_weight, (gpointer)options);

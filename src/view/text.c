@@ -25,9 +25,10 @@ struct view_output view_output(FILE *file)
 
 void view_print(const struct view_output *out, enum view_style style, const char *format, ...)
 {
-	static const char *const codes[] = { [VIEW_BOLD] = "1",	  [VIEW_DIM] = "2",
-					     [VIEW_RED] = "31",	  [VIEW_GREEN] = "32",
-					     [VIEW_YELLOW] = "33", [VIEW_CYAN] = "36" };
+	static const char *const codes[] = {
+		[VIEW_BOLD] = "1",   [VIEW_DIM] = "2",	   [VIEW_RED] = "31",
+		[VIEW_GREEN] = "32", [VIEW_YELLOW] = "33", [VIEW_CYAN] = "36"
+	};
 	bool styled = out->colour && style != VIEW_PLAIN;
 	va_list args;
 

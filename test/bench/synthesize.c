@@ -35,8 +35,14 @@ struct synthesis {
 };
 
 static const char *const hostile_names[] = {
-	"<script>alert(1)</script>", "=cmd|' /C calc'!A0", "a;b c",   "line\nbreak\033[31m",
-	"caf\xe9",		     "\"quoted\",\\",	   "]]>&amp;", "\xe2\x80\xaewide \xe6\xbc\xa2",
+	"<script>alert(1)</script>",
+	"=cmd|' /C calc'!A0",
+	"a;b c",
+	"line\nbreak\033[31m",
+	"caf\xe9",
+	"\"quoted\",\\",
+	"]]>&amp;",
+	"\xe2\x80\xaewide \xe6\xbc\xa2",
 };
 
 static char *make_name(const struct shape *shape, const char *stem, int index, const char *ending)
@@ -82,8 +88,8 @@ static void write_library(struct synthesis *synthesis, int index)
 				(struct image_source){ outer, file, 10 * function + place + 1 };
 		}
 		synthesis->sites[index * shape->functions * SITES_PER_FUNCTION + i] =
-			profile_write_site(synthesis->writer, library, location.start + 0x10 * place,
-					   &location);
+			profile_write_site(synthesis->writer, library,
+					   location.start + 0x10 * place, &location);
 	}
 }
 
@@ -98,7 +104,8 @@ static uint32_t write_stack(struct synthesis *synthesis)
 
 	for (int level = 0; level < depth; level++) {
 		int place = pick(synthesis, 3) ? 0 : pick(synthesis, SITES_PER_FUNCTION);
-		uint32_t site = (library * shape->functions + function) * SITES_PER_FUNCTION + place;
+		uint32_t site =
+			(library * shape->functions + function) * SITES_PER_FUNCTION + place;
 		uint32_t callee = (site * 2654435761u) >> 8;
 
 		sites[level] = synthesis->sites[site];
@@ -129,14 +136,15 @@ static void write_threads(struct synthesis *synthesis)
 		g_autofree char *name = make_name(shape, "worker", i, "");
 
 		profile_write_process(synthesis->writer,
-				      &(struct profile_process){ first_pid + i, 1, name, name, "node",
-								 shape->rank });
+				      &(struct profile_process){ first_pid + i, 1, name, name,
+								 "node", shape->rank });
 	}
 	for (int i = 0; i < shape->threads + shape->idle_threads; i++) {
 		g_autofree char *name = make_name(shape, "thread", i, "");
 
-		profile_write_thread(synthesis->writer, &(struct profile_thread){ i % shape->processes,
-										  first_pid + i, name });
+		profile_write_thread(
+			synthesis->writer,
+			&(struct profile_thread){ i % shape->processes, first_pid + i, name });
 		if (i >= shape->threads)
 			profile_write_idle(synthesis->writer, i, 0, synthesis->stacks[0],
 					   synthesis->waits[1], PROFILE_SEEN);
@@ -147,7 +155,8 @@ static void write_sample(struct synthesis *synthesis, int index)
 {
 	const struct shape *shape = &synthesis->shape;
 	double luck = g_rand_double(synthesis->random);
-	int stack = index < shape->stacks ? index : (int)(luck * luck * luck * luck * shape->stacks);
+	int stack =
+		index < shape->stacks ? index : (int)(luck * luck * luck * luck * shape->stacks);
 	uint64_t start_ns = (uint64_t)(index / shape->threads) * TICK_NS;
 	uint64_t weight_ns = TICK_NS - 100000 + 1000 * pick(synthesis, 201);
 	struct profile_sample sample = {
@@ -187,10 +196,12 @@ static bool synthesize(const struct shape *shape, GError **error)
 	struct profile_run run = { STARTED_UNIX_NS, 1e9 / TICK_NS, "simulation" };
 	int libraries = FIRST_MODEL + shape->libraries;
 	g_autoptr(GRand) random = g_rand_new_with_seed(0);
-	g_autofree uint32_t *sites = g_new(uint32_t, libraries * shape->functions * SITES_PER_FUNCTION);
+	g_autofree uint32_t *sites =
+		g_new(uint32_t, libraries * shape->functions * SITES_PER_FUNCTION);
 	g_autofree uint32_t *stacks = g_new0(uint32_t, shape->stacks);
-	struct synthesis synthesis = { *shape, profile_writer_new(STDOUT_FILENO, NULL, &run), random,
-				       sites,  stacks,					      { 0 } };
+	struct synthesis synthesis = { *shape, profile_writer_new(STDOUT_FILENO, NULL, &run),
+				       random, sites,
+				       stacks, { 0 } };
 	struct profile_progress progress;
 
 	for (int i = 0; i < libraries; i++)
@@ -201,7 +212,8 @@ static bool synthesize(const struct shape *shape, GError **error)
 	/* A small call graph may not have enough distinct stacks. */
 	for (int i = 0, tries = 0; i < shape->stacks; tries++) {
 		stacks[i] = write_stack(&synthesis);
-		if (g_hash_table_add(seen, GUINT_TO_POINTER(stacks[i])) || tries > 10 * shape->stacks)
+		if (g_hash_table_add(seen, GUINT_TO_POINTER(stacks[i])) ||
+		    tries > 10 * shape->stacks)
 			i++;
 	}
 	write_threads(&synthesis);
@@ -222,8 +234,14 @@ static bool synthesize(const struct shape *shape, GError **error)
 
 int main(int argc, char **argv)
 {
-	struct shape shape = { .samples = 10000, .stacks = 1000, .depth = 24, .threads = 4,
-			       .processes = 2, .libraries = 8, .functions = 200, .rank = -1 };
+	struct shape shape = { .samples = 10000,
+			       .stacks = 1000,
+			       .depth = 24,
+			       .threads = 4,
+			       .processes = 2,
+			       .libraries = 8,
+			       .functions = 200,
+			       .rank = -1 };
 	const GOptionEntry entries[] = {
 		{ "samples", 0, 0, G_OPTION_ARG_INT, &shape.samples, "In all", "N" },
 		{ "stacks", 0, 0, G_OPTION_ARG_INT, &shape.stacks, "Distinct ones", "N" },
