@@ -64,15 +64,16 @@ static int compare_ticks(const void *a, const void *b)
 
 static void print_gaps(const char *name, struct gaps *gaps, double us_per_tick)
 {
+	size_t median = gaps->count / 2, p99 = gaps->count * 99 / 100;
 	double sum = 0;
 
 	qsort(gaps->ticks, gaps->count, sizeof(gaps->ticks[0]), compare_ticks);
 	for (size_t i = 0; i < gaps->count; i++)
 		sum += gaps->ticks[i];
 	printf("\"%s\": {\"count\": %zu, \"median_us\": %.2f, \"mean_us\": %.2f, \"p99_us\": %.2f}",
-	       name, gaps->count, gaps->ticks[gaps->count / 2] * us_per_tick,
-	       gaps->count ? sum / gaps->count * us_per_tick : 0,
-	       gaps->ticks[gaps->count * 99 / 100] * us_per_tick);
+	       name, gaps->count, gaps->ticks[median] * us_per_tick,
+	       gaps->count ? sum / gaps->count * us_per_tick : 0, gaps->ticks[p99] * us_per_tick);
+	gaps->count = gaps->ticks[0] = 0;
 }
 
 /* This thread never sleeps, so a gap with a voluntary switch is a stop. Others are interrupts. */
@@ -94,7 +95,6 @@ __attribute__((noinline)) static void watch_gaps(void)
 			gaps = switches != before ? &stops : &interrupts;
 			if (gaps->count < MOST_GAPS)
 				gaps->ticks[gaps->count++] = now - last;
-			now = __rdtsc();
 		}
 		last = now;
 	}
@@ -104,7 +104,7 @@ __attribute__((noinline)) static void watch_gaps(void)
 	printf(", ");
 	print_gaps("interrupts", &interrupts, us_per_tick);
 	puts("}");
-	stops.count = interrupts.count = asked = 0;
+	asked = 0;
 }
 
 __attribute__((noinline)) static void descend(int frames)

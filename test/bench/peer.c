@@ -69,6 +69,10 @@ int main(int argc, char **argv)
 		else
 			ptrace(PTRACE_GETREGS, pid, 0, &registers);
 		ptrace(PTRACE_CONT, pid, 0, 0);
+
+		/* Catching up would join one stall to the next. */
+		if (now_ns() > next_ns + period_ns)
+			next_ns = now_ns();
 	}
 	printf("%d frames\n", frames);
 	return 0;

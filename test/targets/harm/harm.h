@@ -283,11 +283,12 @@ static inline pid_t start_ignored_signals(void)
 	static const int signals[] = { SIGCHLD, SIGWINCH, SIGCONT, SIGURG };
 	pid_t parent = getpid(), sender = fork_child();
 
-	for (unsigned i = 0; sender == 0; i++) {
+	if (sender)
+		return sender;
+	for (unsigned i = 0;; i++) {
 		kill(parent, signals[i % COUNT(signals)]);
 		nap(10 * US);
 	}
-	return sender;
 }
 
 /* ---- Channels. Each is a pair of descriptors; as with pipe(), [0] is for reading. ---- */

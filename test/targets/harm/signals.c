@@ -158,7 +158,9 @@ static pid_t start_sender(int fd)
 {
 	pid_t receiver = getpid(), sender = fork_child();
 
-	while (sender == 0) {
+	if (sender)
+		return sender;
+	while (true) {
 		nap(20 * US);
 		if (signals->sent < signals->wanted && kill(receiver, SIGRTMIN) == 0) {
 			signals->sent++;
@@ -168,7 +170,6 @@ static pid_t start_sender(int fd)
 			}
 		}
 	}
-	return sender;
 }
 
 /* The signal is let in only during the call, so exactly one handler must end each call. */

@@ -254,8 +254,9 @@ static void wait_all(const char *call)
 	pattern_fill();
 	open_tcp(ends);
 	writer = fork_child();
-	while (writer == 0)
-		position += MUST(write(ends[1], pattern_at(position), 50000));
+	if (writer == 0)
+		while (true)
+			position += MUST(write(ends[1], pattern_at(position), 50000));
 	while (running()) {
 		long result = receive_all(ends[0], call);
 

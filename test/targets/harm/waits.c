@@ -8,6 +8,7 @@
 #include <sys/sem.h>
 
 #define BATCH 4
+#define TIMED_KINDS 14
 #define NEVER_NS (10 * SECOND)
 #define TIMEOUT_NS (40 * MS)
 
@@ -346,7 +347,7 @@ static const struct kind kinds[] = {
 	{ "tty-vtime", open_tty_vtime, in_read, NULL, 1 },
 	{ "io_getevents", open_aio, in_io_getevents, complete_aio, 1 },
 	{ "io_uring_enter", open_ring, in_io_uring_enter, send_byte, 1 },
-	/* The kinds from here on are not used with timeouts. */
+	/* Those above are the TIMED_KINDS. */
 	{ "semop", open_semaphore, in_semop, raise_semaphore, 1 },
 	{ "io_getevents-batch", open_aio, in_io_getevents, complete_aio, BATCH },
 	{ "io_uring_enter-batch", open_ring, in_io_uring_enter, send_byte, BATCH },
@@ -430,13 +431,12 @@ static void timeouts_of(const char *name)
 
 static void timeouts(const char *variant)
 {
-	size_t timed = FIND(kinds, "semop") - kinds;
-	pthread_t threads[4 * timed];
+	pthread_t threads[4 * TIMED_KINDS];
 
 	if (strcmp(variant, "beside-a-hog") == 0)
 		start_thread(keep_busy, NULL);
 	for (size_t i = 0; i < COUNT(threads); i++)
-		threads[i] = start_thread(time_out, &kinds[i % timed]);
+		threads[i] = start_thread(time_out, &kinds[i % TIMED_KINDS]);
 	for (size_t i = 0; i < COUNT(threads); i++)
 		pthread_join(threads[i], NULL);
 }
