@@ -15,13 +15,14 @@ WAITS = _cases("waits", """
     woken:epoll_wait woken:epoll_pwait woken:semop woken:semtimedop woken:sigtimedwait woken:read
     woken:recv woken:accept woken:connect woken:io_getevents woken:io_uring_enter
     woken:io_getevents-batch woken:io_uring_enter-batch woken:recvmmsg woken:low-water
-    woken:tty-vmin cyclic:epoll_wait timeouts timeouts:beside-a-hog timeouts-of:tcp-connect""")
+    woken:tty-vmin cyclic:epoll_wait timeouts timeouts:beside-a-hog timeouts-of:tcp-connect
+    """) + _cases("prompt", "tcdrain fallocate")
 
 TRANSFERS = _cases("transfers", """
     pipe:write pipe:writev pipe:long-writev tcp:write tcp:writev tcp:sendmsg tcp:sendfile
     tcp:splice unix:send unix:sendmmsg datagrams:sendmmsg pty:write pty:writev file:sendfile
-    ignored-signals:write wait-all:recv wait-all:recvmsg getrandom read:/dev/zero
-    read:/dev/urandom""")
+    ignored-signals:write handled-signals:write with-descriptor wait-all:recv wait-all:recvmsg
+    getrandom read:/dev/zero read:/dev/urandom""")
 
 SHORTFALLS = _cases("shortfalls", """
     messages:datagram messages:seqpacket available full-pipe:nonblocking-write full-pipe:splice
@@ -46,7 +47,7 @@ CASES_32 = _cases("waits", """
     woken:accept woken:connect woken:io_getevents woken:io_uring_enter timeouts
     timeouts-of:tcp-connect""") + _cases("transfers", """
     pipe:write pipe:writev tcp:sendmsg tcp:sendfile unix:send wait-all:recv getrandom
-    """) + _cases("signals", "ignored-while-cycling numbered unmasking:epoll_pwait")
+    handled-signals:write""") + _cases("signals", "ignored-while-cycling numbered unmasking:epoll_pwait")
 
 
 def command(build, case, seconds, *flags):

@@ -277,6 +277,19 @@ static inline void mask_signal(int how, int signal)
 	pthread_sigmask(how, &set, NULL);
 }
 
+/* Has SIGUSR1 sent after `first_ns`, and then every `period_ns` unless that is 0. */
+static inline void signal_after(int64_t first_ns, int64_t period_ns)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
+	struct itimerspec schedule = { timespec_of(period_ns), timespec_of(first_ns) };
+	static bool created;
+	static timer_t timer;
+
+	if (!created)
+		created = MUST(timer_create(CLOCK_MONOTONIC, &event, &timer)) == 0;
+	MUST(timer_settime(timer, 0, &schedule, NULL));
+}
+
 /* Starts a child that keeps sending this process the signals which are ignored by default. */
 static inline pid_t start_ignored_signals(void)
 {

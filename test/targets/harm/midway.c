@@ -159,23 +159,19 @@ static void handlers(const char *name)
 		{ "fork", fork_in_handler },
 		{ "siglongjmp", jump_from_handler },
 	};
-	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
-	struct itimerspec once = { .it_value = timespec_of(SIGNAL_AFTER_NS) };
-	timer_t timer;
 
 	stack_reaches_program(); /* The first backtrace() loads a library. */
 	open_piped_stream();
 	handle(SIGUSR1, FIND(handlers, name)->function, 0);
-	MUST(timer_create(CLOCK_MONOTONIC, &event, &timer));
 	sigsetjmp(escape, 1);
 	for (; running(); tally->calls++) {
-		MUST(timer_settime(timer, 0, &once, NULL));
+		signal_after(SIGNAL_AFTER_NS, 0);
 		stream_advance(&stream, send_block(SYS_write));
 		if (is_forked_copy)
 			_exit(0);
 		waitpid(-1, NULL, WNOHANG);
 	}
-	timer_delete(timer);
+	signal_after(0, 0);
 	stream_close(&stream);
 }
 

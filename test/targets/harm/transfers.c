@@ -229,6 +229,75 @@ static void amid_ignored_signals(const char *way)
 	end_child(sender);
 }
 
+static void do_nothing(int signal, siginfo_t *info, void *context)
+{
+	(void)signal, (void)info, (void)context;
+}
+
+/* A handler cuts a write short by right, so only the bytes and the sum of the counts are checked.
+ * A stop at the handler's first instruction must not be taken for the end of the call. */
+static void amid_handled_signals(const char *name)
+{
+	const struct way *way = FIND(ways, name);
+	struct stream stream;
+	int ends[2];
+
+	MUST(pipe(ends));
+	stream = stream_open(ends);
+	handle(SIGUSR1, do_nothing, SA_RESTART);
+	signal_after(50 * US, 50 * US);
+	for (; running(); tally->calls++)
+		stream_advance(&stream, way->send(stream.fd, stream.position));
+	stream_close(&stream);
+}
+
+union rights {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(sizeof(int))];
+};
+
+static void *count_descriptors(void *socket)
+{
+	union rights control;
+	long count = 0;
+
+	while (true) {
+		struct msghdr message = { .msg_iov = &(struct iovec){ buffer, BLOCK },
+					  .msg_iovlen = 1,
+					  .msg_control = &control,
+					  .msg_controllen = sizeof(control) };
+
+		if (MUST(recvmsg(*(int *)socket, &message, 0)) == 0)
+			return (void *)count;
+		if (message.msg_controllen)
+			count += close(*(int *)CMSG_DATA(&control.header)) == 0;
+	}
+}
+
+/* The descriptor goes with the first byte, and only with that. */
+static void with_descriptor(const char *unused)
+{
+	union rights control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	struct msghdr message = { .msg_iov = &(struct iovec){ pattern, BLOCK },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof(control) };
+	pthread_t receiver;
+	void *received;
+	int ends[2];
+
+	(void)unused;
+	*(int *)CMSG_DATA(&control.header) = STDERR_FILENO;
+	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	receiver = start_thread(count_descriptors, &ends[0]);
+	while (running())
+		expect("sendmsg", or_errno(sendmsg(ends[1], &message, 0)), BLOCK);
+	close(ends[1]);
+	pthread_join(receiver, &received);
+	if ((long)received != tally->calls)
+		CORRUPT("%ld descriptors arrived from %ld calls", (long)received, tally->calls);
+}
+
 /* ---- Receiving ---- */
 
 static long receive_all(int fd, const char *call)
@@ -298,6 +367,8 @@ int main(int argc, char **argv)
 		{ "pty", to_pty },
 		{ "file", to_file },
 		{ "ignored-signals", amid_ignored_signals },
+		{ "handled-signals", amid_handled_signals },
+		{ "with-descriptor", with_descriptor },
 		{ "wait-all", wait_all },
 		{ "read", from_device },
 		{ "getrandom", from_device },
