@@ -8,8 +8,7 @@ struct image;
 
 enum image_kind {
 	IMAGE_FILE,    /* a whole file */
-	IMAGE_REBUILT, /* a file's mapped parts, each at its offset, read from the target's memory
-			*/
+	IMAGE_REBUILT, /* a file's mapped parts, each at its offset, from the target's memory */
 	IMAGE_VDSO,
 	IMAGE_ANONYMOUS,
 };
@@ -22,9 +21,13 @@ struct image_search {
 
 /* Takes over `fd`, which is -1 if the file could not be had. Never fails: a missing or corrupt
  * file gives an image without names. Reads next to nothing until it is asked. `path` is the name
- * in the target's maps, and `search` outlives the image. */
+ * in the target's maps, and `search` outlives the image. The image keeps no descriptor. The first
+ * call installs a SIGBUS handler, so that a file cut short under us reads as zeros. */
 struct image *image_open(int fd, const char *path, enum image_kind kind,
 			 const struct image_search *search);
+
+/* Lets the search for debug files also look under the root directory of process `pid`. */
+void image_search_root_of(struct image *image, pid_t pid);
 
 /* The anonymous code of process `pid`, named from its perf-PID.map if it writes one. Its ELF
  * addresses are the process's own. */
@@ -87,3 +90,42 @@ char *image_variable_at(struct image *image, uint64_t addr);
 
 /* Copies up to `size` of the file's bytes at ELF address `addr`, and returns how many. */
 size_t image_read(struct image *image, uint64_t addr, void *buffer, size_t size);
+
+/* ---- For the unwinder ---- */
+
+/* False for anonymous code, and for a file that is missing, not ELF, or changed under us. */
+bool image_has_code(struct image *image);
+
+/* The loaded segment around ELF address `addr`. Valid as long as the image. */
+bool image_segment_at(struct image *image, uint64_t addr, struct arch_code *segment);
+
+/* Whether an executable segment begins in the page at ELF address `page`. */
+bool image_code_starts_in(struct image *image, uint64_t page);
+
+/* The ELF address at which the kernel would start the file. */
+uint64_t image_entry_point(struct image *image);
+
+struct image_function {
+	uint64_t start, end;
+	const char
+		*symbol; /* as the file spells it; NULL if only an unwind entry gives the bounds */
+};
+
+bool image_function_at(struct image *image, uint64_t addr, struct image_function *function);
+
+/* Whether a direct call of `target` in `caller` can lead to the function around `addr` in
+ * `callee`: at once, through the PLT or by one tail call. True if too little is known to deny it.
+ */
+bool image_call_reaches(struct image *caller, uint64_t target, struct image *callee, uint64_t addr);
+
+/* True for an ordinary image: one that libunwind-ptrace can safely find in this process's own maps,
+ * at `start`, and open by its path. It will then add `bias` to ELF addresses. */
+bool image_own_mapping(struct image *image, uint64_t *start, uint64_t *bias);
+
+/* libdw's Dwarf_Frame for `addr`, from .eh_frame or .debug_frame, or NULL. free() it before the
+ * image goes. */
+struct Dwarf_Frame_s *image_frame_at(struct image *image, uint64_t addr);
+
+/* The unwinder's cache for this image, which is destroyed with it. NULL until set. */
+void *image_unwind_cache(const struct image *image);
+void image_set_unwind_cache(struct image *image, void *cache, GDestroyNotify destroy);

@@ -1,0 +1,168 @@
+/* Short, fixed patterns of machine code: calls, PLT entries and the signal trampoline. */
+#include <stacktally/arch.h>
+
+#include <glib.h>
+#include <string.h>
+#include <ucontext.h>
+
+#define OP_CALL 0xe8
+#define OP_JUMP 0xe9
+#define OP_JUMP_SHORT 0xeb
+#define OP_INDIRECT 0xff
+#define REL32_LENGTH 5
+
+int arch_reg_from_dwarf(enum arch_abi abi, uint64_t number)
+{
+	/* eax, ecx, edx, ebx, esp, ebp, esi, edi, eip */
+	static const int from_32[] = { 0, 2, 1, 3, ARCH_REG_SP, ARCH_REG_FP, 4, 5, ARCH_REG_PC };
+
+	if (abi == ARCH_ABI_32)
+		return number < G_N_ELEMENTS(from_32) ? from_32[number] : -1;
+	return number < ARCH_REG_COUNT ? (int)number : -1;
+}
+
+uint32_t arch_preserved_regs(enum arch_abi abi)
+{
+	const uint32_t bx = 1 << 3, si_di = 3 << 4, r12_to_r15 = 15 << 12;
+
+	return bx | 1 << ARCH_REG_FP | (abi == ARCH_ABI_64 ? r12_to_r15 : si_di);
+}
+
+/* The `length` bytes at `addr`, or NULL if `code` does not hold them all. */
+static const uint8_t *bytes_at(const struct arch_code *code, uint64_t addr, size_t length)
+{
+	uint64_t offset = addr - code->address;
+
+	return offset <= code->size && length <= code->size - offset ? code->bytes + offset : NULL;
+}
+
+struct arch_code arch_code_part(const struct arch_code *code, uint64_t start, uint64_t end)
+{
+	const uint8_t *bytes = bytes_at(code, start, 0);
+	size_t size = bytes ? MIN(end - start, code->size - (start - code->address)) : 0;
+
+	return (struct arch_code){ bytes, size, start };
+}
+
+static bool matches(const struct arch_code *code, uint64_t addr, const char *pattern, size_t length)
+{
+	const uint8_t *bytes = bytes_at(code, addr, length);
+
+	return bytes && memcmp(bytes, pattern, length) == 0;
+}
+
+#define MATCHES(code, addr, pattern) matches(code, addr, pattern, sizeof(pattern) - 1)
+
+static int32_t displacement(const uint8_t *bytes)
+{
+	int32_t value;
+
+	memcpy(&value, bytes, sizeof(value));
+	return value;
+}
+
+/* Whether these bytes are exactly one "call *operand", prefixes aside. */
+static bool is_indirect_call(const uint8_t *bytes, size_t length)
+{
+	unsigned mode = bytes[1] >> 6, operation = bytes[1] >> 3 & 7, base = bytes[1] & 7;
+	size_t needed = 2;
+
+	if (bytes[0] != OP_INDIRECT || operation != 2)
+		return false;
+	if (mode != 3 && base == 4) {
+		if (length < ++needed)
+			return false;
+		base = bytes[2] & 7;
+	}
+	if (mode == 1)
+		needed += 1;
+	else if (mode == 2 || (mode == 0 && base == 5))
+		needed += 4;
+	return length == needed;
+}
+
+enum arch_call_site arch_code_call_before(const struct arch_code *code, uint64_t addr,
+					  uint64_t *target)
+{
+	const uint8_t *bytes = bytes_at(code, addr - REL32_LENGTH, REL32_LENGTH);
+	bool direct = bytes && bytes[0] == OP_CALL;
+
+	if (direct) {
+		*target = addr + displacement(bytes + 1);
+		if (bytes_at(code, *target, 1))
+			return ARCH_SITE_DIRECT;
+	}
+	for (size_t length = 2; length <= 7; length++) {
+		bytes = bytes_at(code, addr - length, length);
+		if (bytes && is_indirect_call(bytes, length))
+			return ARCH_SITE_INDIRECT;
+	}
+	return direct ? ARCH_SITE_DIRECT : ARCH_SITE_NONE;
+}
+
+bool arch_code_jumps_to(const struct arch_code *code, uint64_t target)
+{
+	for (size_t i = 0; i + 2 <= code->size; i++) {
+		const uint8_t *bytes = code->bytes + i;
+		uint64_t addr = code->address + i;
+
+		if (bytes[0] == OP_JUMP_SHORT && addr + 2 + (int8_t)bytes[1] == target)
+			return true;
+		if (bytes[0] == OP_JUMP && i + REL32_LENGTH <= code->size &&
+		    addr + REL32_LENGTH + displacement(bytes + 1) == target)
+			return true;
+	}
+	return false;
+}
+
+bool arch_code_is_sigreturn(const struct arch_code *code, uint64_t addr)
+{
+	/* mov $SYS_rt_sigreturn to %rax or to %eax; syscall */
+	static const char wide[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+	static const char narrow[] = "\xb8\x0f\0\0\0\x0f\x05";
+
+	return MATCHES(code, addr, wide) || MATCHES(code, addr - 7, wide) ||
+	       MATCHES(code, addr, narrow) || MATCHES(code, addr - 5, narrow);
+}
+
+unsigned arch_sigreturn_offset(int reg)
+{
+	static const int slots[ARCH_REG_COUNT] = {
+		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+		REG_R9,	 REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+	};
+
+	return offsetof(ucontext_t, uc_mcontext.gregs) + slots[reg] * sizeof(greg_t);
+}
+
+/* Every linker's entry is: [endbr64] [mov $index, %r11d] [bnd] jmp *slot(%rip), then padding or
+ * the stub for lazy binding. */
+static bool decode_plt_entry(const struct arch_code *code, uint64_t start,
+			     struct arch_plt_entry *entry)
+{
+	uint64_t addr = start;
+	const uint8_t *operand;
+
+	if (MATCHES(code, addr, "\xf3\x0f\x1e\xfa"))
+		addr += 4;
+	if (MATCHES(code, addr, "\x41\xbb"))
+		addr += 6;
+	if (MATCHES(code, addr, "\xf2"))
+		addr += 1;
+	operand = bytes_at(code, addr + 2, 4);
+	if (!operand || !MATCHES(code, addr, "\xff\x25"))
+		return false;
+	addr += 6;
+	entry->start = start;
+	entry->end = start + (addr - start > 8 || MATCHES(code, addr, "\x68") ? 16 : 8);
+	entry->slot = addr + displacement(operand);
+	return true;
+}
+
+bool arch_code_plt_entry(const struct arch_code *code, uint64_t addr, struct arch_plt_entry *entry)
+{
+	uint64_t start = addr & ~UINT64_C(7);
+
+	return (decode_plt_entry(code, start - 8, entry) && addr < entry->end) ||
+	       decode_plt_entry(code, start, entry);
+}

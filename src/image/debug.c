@@ -1,0 +1,308 @@
+/* Finds an image's debug files, which count only if their build id or checksum matches. */
+#include "private.h"
+
+#include <elfutils/libdwelf.h>
+#include <zlib.h>
+
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+#define MAX_INFLATED_BYTES (UINT64_C(4) << 30)
+#define MAX_DIR_ENTRIES 1000
+
+/* What the file must be, and the names that it may have. */
+struct wanted {
+	const char *build_id; /* empty: go by `crc` */
+	const char *link;     /* the name in .gnu_debuglink or .gnu_debugaltlink, or NULL */
+	uint32_t crc;
+	const char *path; /* of the file that refers to it */
+	bool needs_debug_info;
+};
+
+static bool has_dwarf(const struct elf_file *file)
+{
+	return elf_file_debug_section(file, "info") || elf_file_debug_section(file, "frame") ||
+	       elf_file_debug_section(file, "str");
+}
+
+static bool is_wanted(const struct elf_file *file, const struct wanted *wanted)
+{
+	GElf_Shdr header;
+
+	/* A debuglink may bear the library's own name, and so lead to the stripped file itself. */
+	if (wanted->needs_debug_info && !has_dwarf(file) &&
+	    !elf_file_section(file, ".symtab", &header))
+		return false;
+	if (wanted->build_id[0])
+		return g_str_equal(file->build_id, wanted->build_id);
+	return wanted->link && crc32_z(0, file->bytes, file->size) == wanted->crc;
+}
+
+/* Adds the path made of the parts, of which the last may be NULL and then adds nothing. */
+static void add_path(GPtrArray *paths, const char *root, const char *dir, const char *name)
+{
+	if (name)
+		g_ptr_array_add(paths, g_build_filename(root, dir, name, NULL));
+}
+
+/* The layout of /usr/lib/debug. */
+static void add_tree(GPtrArray *paths, const char *root, const struct wanted *wanted)
+{
+	g_autofree char *dir = g_path_get_dirname(wanted->path);
+
+	if (strlen(wanted->build_id) > 2) {
+		g_autofree char *name =
+			g_strdup_printf("%.2s/%s.debug", wanted->build_id, wanted->build_id + 2);
+
+		add_path(paths, root, ".build-id", name);
+	}
+	add_path(paths, root, dir, wanted->link);
+}
+
+/* A partner's debug file may have any name, so after the likely ones come all in the folder. */
+static void add_user_dir(GPtrArray *paths, const char *dir, const struct wanted *wanted)
+{
+	g_autofree char *own_name = g_path_get_basename(wanted->path);
+	g_autofree char *debug_name = g_strconcat(own_name, ".debug", NULL);
+	g_autofree char *link_name = wanted->link ? g_path_get_basename(wanted->link) : NULL;
+	g_autoptr(GDir) listing = wanted->build_id[0] ? g_dir_open(dir, 0, NULL) : NULL;
+	const char *name;
+
+	add_tree(paths, dir, wanted);
+	add_path(paths, dir, "", link_name);
+	add_path(paths, dir, ".dwz", link_name);
+	add_path(paths, dir, "", debug_name);
+	add_path(paths, dir, "", own_name);
+	g_ptr_array_add(paths, g_strdup(dir));
+	for (int i = 0; listing && i < MAX_DIR_ENTRIES && (name = g_dir_read_name(listing)); i++)
+		add_path(paths, dir, "", name);
+}
+
+static void add_standard_places(GPtrArray *paths, const char *root, const struct wanted *wanted)
+{
+	g_autofree char *system_dir = g_build_filename(root, SYSTEM_DEBUG_DIR, NULL);
+	g_autofree char *dir = g_path_get_dirname(wanted->path);
+	g_autofree char *hidden_dir = g_build_filename(dir, ".debug", NULL);
+
+	add_tree(paths, system_dir, wanted);
+	add_path(paths, root, wanted->link && g_path_is_absolute(wanted->link) ? "" : dir,
+		 wanted->link);
+	add_path(paths, root, hidden_dir, wanted->link);
+}
+
+static struct elf_file *try_path(const char *path, const struct wanted *wanted)
+{
+	struct elf_file *file = path ? elf_file_open(path) : NULL;
+
+	if (file && !is_wanted(file, wanted))
+		g_clear_pointer(&file, elf_file_free);
+	return file;
+}
+
+/* A file with DWARF is better than one with symbols alone, such as the image itself. */
+static struct elf_file *try_paths(const GPtrArray *paths, const struct wanted *wanted)
+{
+	struct elf_file *best = NULL;
+
+	for (size_t i = 0; i < paths->len && !(best && has_dwarf(best)); i++) {
+		struct elf_file *file = try_path(paths->pdata[i], wanted);
+
+		if (file && (!best || has_dwarf(file))) {
+			elf_file_free(best);
+			best = file;
+		} else {
+			elf_file_free(file);
+		}
+	}
+	return best;
+}
+
+static struct elf_file *find_in_user_dirs(const struct image_search *search,
+					  const struct wanted *wanted)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+
+	for (char **dir = search ? search->debug_dirs : NULL; dir && *dir; dir++)
+		add_user_dir(paths, *dir, wanted);
+	return try_paths(paths, wanted);
+}
+
+/* elfutils' own client keeps the cache and reads DEBUGINFOD_URLS. Running it rather than linking
+ * it keeps the network libraries out of this program. */
+static struct elf_file *download(const struct wanted *wanted)
+{
+	const char *command[] = { "debuginfod-find", "debuginfo", wanted->build_id, NULL };
+	g_autofree char *path = NULL;
+
+	if (!wanted->build_id[0] || !g_spawn_sync(NULL, (char **)command, NULL,
+						  G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL,
+						  NULL, NULL, &path, NULL, NULL, NULL))
+		return NULL;
+	return try_path(g_strchomp(path), wanted);
+}
+
+static struct elf_file *find_elsewhere(const struct image_search *search, pid_t root_pid,
+				       const struct wanted *wanted)
+{
+	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+	struct elf_file *file;
+
+	add_standard_places(paths, "/", wanted);
+	if (root_pid) {
+		g_autofree char *root = g_strdup_printf("/proc/%d/root", root_pid);
+
+		add_standard_places(paths, root, wanted);
+	}
+	file = try_paths(paths, wanted);
+	return !file && search && search->debuginfod ? download(wanted) : file;
+}
+
+static struct elf_file *find(const struct image_search *search, pid_t root_pid,
+			     const struct wanted *wanted)
+{
+	struct elf_file *file = find_in_user_dirs(search, wanted);
+
+	return file ? file : find_elsewhere(search, root_pid, wanted);
+}
+
+struct elf_file *debug_find_image(const char *build_id, const char *path,
+				  const struct image_search *search)
+{
+	const struct wanted wanted = { .build_id = build_id, .path = path };
+	struct elf_file *file;
+
+	if (!build_id[0] || build_id[strspn(build_id, "0123456789abcdef")])
+		return NULL;
+	file = try_path(path, &wanted);
+	return file ? file : find(search, 0, &wanted);
+}
+
+/* glibc's debug files are often installed only because Valgrind depends on them. Nearly every
+ * stack passes through it, and inflating them takes longer than a whole snapshot should. */
+static bool is_c_runtime(const char *name)
+{
+	static const char *const prefixes[] = { "libc.so.", "libm.so.", "ld-linux" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+		if (g_str_has_prefix(name, prefixes[i]))
+			return true;
+	return false;
+}
+
+struct debug_files *debug_files_of(struct image *image)
+{
+	struct debug_files *debug = image->debug;
+	struct wanted wanted = {
+		.build_id = image->info.build_id,
+		.path = image->info.path,
+		.needs_debug_info = true,
+	};
+	Elf_Data *mini;
+
+	if (debug)
+		return debug;
+	debug = image->debug = g_new0(struct debug_files, 1);
+	if (elf_file_debug_section(image->file, "info"))
+		return debug;
+	wanted.link = dwelf_elf_gnu_debuglink(image->file->elf, &wanted.crc);
+	debug->separate = find_in_user_dirs(image->search, &wanted);
+	if (!debug->separate) {
+		debug->separate = find_elsewhere(image->search, image->root_pid, &wanted);
+		debug->symbols_only = is_c_runtime(image->info.name);
+	}
+	if (!debug->separate && (mini = elf_file_section_data(image->file, ".gnu_debugdata")))
+		debug->mini = elf_file_from_xz(mini);
+	return debug;
+}
+
+void debug_files_free(struct debug_files *debug)
+{
+	if (!debug)
+		return;
+	dwarf_end(debug->dwarf);
+	dwarf_end(debug->shared_dwarf);
+	elf_file_free(debug->shared);
+	elf_file_free(debug->separate);
+	elf_file_free(debug->mini);
+	g_free(debug);
+}
+
+bool debug_files_are_intact(const struct debug_files *debug)
+{
+	return !debug || ((!debug->separate || elf_file_is_intact(debug->separate)) &&
+			  (!debug->shared || elf_file_is_intact(debug->shared)));
+}
+
+struct elf_file *debug_dwarf_file(struct image *image)
+{
+	const struct debug_files *debug = debug_files_of(image);
+
+	if (debug->separate && !debug->symbols_only && has_dwarf(debug->separate))
+		return debug->separate;
+	return has_dwarf(image->file) ? image->file : NULL;
+}
+
+static bool is_unwanted_section(Elf_Scn *section, const GElf_Shdr *header, const char *name)
+{
+	/* libdw would follow the altlink by itself, without comparing build ids. */
+	static const char *const unused[] = { "debug_loc", "debug_mac", "debug_pub",
+					      "debug_gnu_pub", "gnu_debugaltlink" };
+	GElf_Chdr compression;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(unused); i++)
+		if (strstr(name, unused[i]))
+			return true;
+	return (header->sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &compression) &&
+	       compression.ch_size > MAX_INFLATED_BYTES;
+}
+
+/* libdw inflates every section that it knows when it opens a file, unless it seems empty. */
+static Dwarf *open_dwarf(struct elf_file *file)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	const char *name;
+	Dwarf *dwarf;
+
+	while ((section = elf_file_next_section(file, section, &header, &name))) {
+		if (is_unwanted_section(section, &header, name)) {
+			header.sh_type = SHT_NOBITS;
+			gelf_update_shdr(section, &header);
+		}
+	}
+	dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	elf_file_seal(file);
+	return dwarf;
+}
+
+/* dwz moves what several files share into one more. The link holds its path and its build id. */
+static struct elf_file *find_shared(struct image *image, const struct elf_file *file)
+{
+	const Elf_Data *link = elf_file_section_data(file, ".gnu_debugaltlink");
+	size_t length = link ? strnlen(link->d_buf, link->d_size) + 1 : 0;
+	struct wanted wanted = { .path = file->path ? file->path : image->info.path };
+	g_autofree char *build_id = NULL;
+
+	if (!link || length >= link->d_size)
+		return NULL;
+	build_id = build_id_text((const uint8_t *)link->d_buf + length, link->d_size - length);
+	wanted.build_id = build_id;
+	wanted.link = link->d_buf;
+	return build_id ? find(image->search, image->root_pid, &wanted) : NULL;
+}
+
+Dwarf *debug_dwarf(struct image *image)
+{
+	struct debug_files *debug = debug_files_of(image);
+	struct elf_file *file;
+
+	if (debug->dwarf_tried)
+		return debug->dwarf;
+	debug->dwarf_tried = true;
+	file = debug_dwarf_file(image);
+	if (!file)
+		return NULL;
+	debug->shared = find_shared(image, file);
+	debug->dwarf = open_dwarf(file);
+	if (debug->dwarf && debug->shared && (debug->shared_dwarf = open_dwarf(debug->shared)))
+		dwarf_setalt(debug->dwarf, debug->shared_dwarf);
+	return debug->dwarf;
+}

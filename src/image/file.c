@@ -1,0 +1,286 @@
+/*
+ * An ELF file in memory. Files are mapped and their descriptors closed, so only the pages that are
+ * needed get read, and the number of libraries is not bound by the descriptor limit.
+ */
+#include "private.h"
+
+#include <fcntl.h>
+#include <lzma.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/user.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#define FINGERPRINT_BYTES 1024
+#define MAX_BUILD_ID_BYTES 64
+#define MAX_XZ_BYTES (256 << 20)
+
+/* A mapped page beyond the end of a file that has shrunk faults. It becomes a page of zeros. */
+static void supply_zeros(int number, siginfo_t *info, G_GNUC_UNUSED void *context)
+{
+	void *page = (void *)((uintptr_t)info->si_addr & PAGE_MASK);
+
+	if (info->si_code == BUS_ADRERR &&
+	    mmap(page, PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
+		 -1, 0) != MAP_FAILED)
+		return;
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+/* The head holds the build id and the layout, and the tail is the first to go. */
+static uint32_t fingerprint(const struct elf_file *file)
+{
+	size_t length = MIN(file->size, FINGERPRINT_BYTES);
+
+	return crc32(crc32(0, file->bytes, length), file->bytes + file->size - length, length);
+}
+
+void elf_file_seal(struct elf_file *file)
+{
+	file->fingerprint = fingerprint(file);
+}
+
+bool elf_file_is_intact(const struct elf_file *file)
+{
+	return file && file->fingerprint == fingerprint(file);
+}
+
+char *build_id_text(const uint8_t *bytes, size_t size)
+{
+	GString *text;
+
+	if (size > MAX_BUILD_ID_BYTES)
+		return NULL;
+	text = g_string_new(NULL);
+	for (size_t i = 0; i < size; i++)
+		g_string_append_printf(text, "%02x", bytes[i]);
+	return g_string_free(text, false);
+}
+
+static char *build_id_in(Elf_Data *notes)
+{
+	size_t offset = 0, name, value;
+	GElf_Nhdr note;
+
+	while (notes && (offset = gelf_getnote(notes, offset, &note, &name, &value))) {
+		const uint8_t *bytes = notes->d_buf;
+
+		if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof(ELF_NOTE_GNU) &&
+		    memcmp(bytes + name, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0)
+			return build_id_text(bytes + value, note.n_descsz);
+	}
+	return NULL;
+}
+
+static char *read_build_id(const struct elf_file *file)
+{
+	char *id = NULL;
+
+	for (size_t i = 0; !id && i < file->segments->len; i++) {
+		const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+
+		if (segment->p_type == PT_NOTE)
+			id = build_id_in(elf_getdata_rawchunk(
+				file->elf, segment->p_offset, segment->p_filesz,
+				segment->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR));
+	}
+	/* A debug file's program headers may be stale or absent. */
+	if (!id)
+		id = build_id_in(elf_file_section_data(file, ".note.gnu.build-id"));
+	return id ? id : g_strdup("");
+}
+
+/* Section headers are not loaded, so a rebuilt image has other bytes in their place. */
+static void forget_sections(uint8_t *bytes)
+{
+	Elf64_Ehdr *wide = (Elf64_Ehdr *)bytes;
+	Elf32_Ehdr *narrow = (Elf32_Ehdr *)bytes;
+
+	if (bytes[EI_CLASS] == ELFCLASS64)
+		wide->e_shoff = wide->e_shnum = wide->e_shstrndx = 0;
+	else
+		narrow->e_shoff = narrow->e_shnum = narrow->e_shstrndx = 0;
+}
+
+/* Takes over the mapping at `bytes`. */
+static struct elf_file *parse(uint8_t *bytes, size_t size)
+{
+	struct elf_file *file = g_new0(struct elf_file, 1);
+	GElf_Phdr segment;
+
+	file->bytes = bytes;
+	file->size = size;
+	file->segments = g_array_new(false, false, sizeof(GElf_Phdr));
+	elf_version(EV_CURRENT);
+	file->elf = elf_memory((char *)bytes, size);
+	if (!gelf_getehdr(file->elf, &file->header) ||
+	    file->header.e_ident[EI_DATA] != ELFDATA2LSB) {
+		elf_file_free(file);
+		return NULL;
+	}
+	for (int i = 0; i < file->header.e_phnum && gelf_getphdr(file->elf, i, &segment); i++)
+		g_array_append_val(file->segments, segment);
+	file->build_id = read_build_id(file);
+	elf_file_seal(file);
+	return file;
+}
+
+struct elf_file *elf_file_map(int fd, enum image_kind kind)
+{
+	const struct sigaction action = { .sa_sigaction = supply_zeros, .sa_flags = SA_SIGINFO };
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+	struct elf_file *file = NULL;
+	uint8_t *bytes = MAP_FAILED;
+	struct stat status;
+
+	if (fd < 0)
+		return NULL;
+	/* Writable, because libelf edits the header of a section that it inflates. */
+	if (fstat(fd, &status) == 0 && status.st_size >= (off_t)sizeof(Elf64_Ehdr))
+		bytes = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+	if (bytes != MAP_FAILED) {
+		sigaction(SIGBUS, &action, NULL);
+		if (kind == IMAGE_REBUILT)
+			forget_sections(bytes);
+		file = parse(bytes, status.st_size);
+	}
+	if (file && kind == IMAGE_FILE) {
+		file->path = g_file_read_link(link, NULL);
+		file->device = status.st_dev;
+		file->inode = status.st_ino;
+		/* Most libraries are never sampled, and each fault above mapped 16 pages. */
+		madvise(bytes, file->size, MADV_DONTNEED);
+	}
+	close(fd);
+	return file;
+}
+
+int open_regular_file(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+		return -1;
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+struct elf_file *elf_file_open(const char *path)
+{
+	return elf_file_map(open_regular_file(path), IMAGE_FILE);
+}
+
+struct elf_file *elf_file_from_xz(const Elf_Data *data)
+{
+	uint8_t *bytes = mmap(NULL, MAX_XZ_BYTES, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	uint64_t memory_limit = MAX_XZ_BYTES;
+	size_t used = 0, size = 0;
+
+	if (bytes == MAP_FAILED)
+		return NULL;
+	if (lzma_stream_buffer_decode(&memory_limit, 0, NULL, data->d_buf, &used, data->d_size,
+				      bytes, &size, MAX_XZ_BYTES) != LZMA_OK ||
+	    mremap(bytes, MAX_XZ_BYTES, size, 0) == MAP_FAILED) {
+		munmap(bytes, MAX_XZ_BYTES);
+		return NULL;
+	}
+	return parse(bytes, size);
+}
+
+void elf_file_free(struct elf_file *file)
+{
+	if (!file)
+		return;
+	elf_end(file->elf);
+	munmap(file->bytes, file->size);
+	g_array_unref(file->segments);
+	g_free(file->build_id);
+	g_free(file->path);
+	g_free(file);
+}
+
+const GElf_Phdr *elf_file_segment_of_type(const struct elf_file *file, uint32_t type)
+{
+	for (size_t i = 0; i < file->segments->len; i++)
+		if (g_array_index(file->segments, GElf_Phdr, i).p_type == type)
+			return &g_array_index(file->segments, GElf_Phdr, i);
+	return NULL;
+}
+
+bool elf_file_segment_at(const struct elf_file *file, uint64_t addr, struct arch_code *segment)
+{
+	for (size_t i = 0; i < file->segments->len; i++) {
+		const GElf_Phdr *load = &g_array_index(file->segments, GElf_Phdr, i);
+
+		if (load->p_type != PT_LOAD || load->p_offset >= file->size)
+			continue;
+		segment->bytes = file->bytes + load->p_offset;
+		segment->size = MIN(load->p_filesz, file->size - load->p_offset);
+		segment->address = load->p_vaddr;
+		if (addr - segment->address < segment->size)
+			return true;
+	}
+	return false;
+}
+
+Elf_Data *elf_file_data_at(const struct elf_file *file, uint64_t addr, uint64_t size, Elf_Type type)
+{
+	size_t unit = gelf_fsize(file->elf, type, 1, EV_CURRENT);
+	struct arch_code segment;
+	uint64_t skipped;
+
+	if (!addr || !elf_file_segment_at(file, addr, &segment))
+		return NULL;
+	skipped = addr - segment.address;
+	size = MIN(size, segment.size - skipped) / unit * unit;
+	if (size == 0)
+		return NULL;
+	return elf_getdata_rawchunk(file->elf, segment.bytes + skipped - file->bytes, size, type);
+}
+
+Elf_Scn *elf_file_next_section(const struct elf_file *file, Elf_Scn *section, GElf_Shdr *header,
+			       const char **name)
+{
+	size_t names;
+
+	if (!file || elf_getshdrstrndx(file->elf, &names) < 0)
+		return NULL;
+	while ((section = elf_nextscn(file->elf, section)))
+		if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
+		    (*name = elf_strptr(file->elf, names, header->sh_name)))
+			break;
+	return section;
+}
+
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+	Elf_Scn *section = NULL;
+	const char *found;
+
+	while ((section = elf_file_next_section(file, section, header, &found)))
+		if (g_str_equal(found, name))
+			break;
+	return section;
+}
+
+Elf_Data *elf_file_section_data(const struct elf_file *file, const char *name)
+{
+	GElf_Shdr header;
+	Elf_Data *data = elf_getdata(elf_file_section(file, name, &header), NULL);
+
+	return data && data->d_buf && data->d_size ? data : NULL;
+}
+
+Elf_Scn *elf_file_debug_section(const struct elf_file *file, const char *suffix)
+{
+	g_autofree char *plain = g_strconcat(".debug_", suffix, NULL);
+	g_autofree char *compressed = g_strconcat(".zdebug_", suffix, NULL);
+	GElf_Shdr header;
+	Elf_Scn *section = elf_file_section(file, plain, &header);
+
+	return section ? section : elf_file_section(file, compressed, &header);
+}

@@ -1,0 +1,248 @@
+/* Unwind tables: the bounds of stripped functions, and libdw's rules for unusual images. */
+#include "private.h"
+
+#include <dwarf.h>
+
+/* .eh_frame_hdr as every linker writes it. The search table follows. */
+struct table_header {
+	uint8_t version;
+	uint8_t frames_encoding, count_encoding, table_encoding;
+	int32_t frames_offset;
+	uint32_t count;
+};
+
+#define TABLE_ENTRY_BYTES 8
+#define FORMAT_BITS 0x0f
+
+struct frames {
+	Dwarf_CFI *eh_frame;
+	GArray *entries;
+};
+
+/* One of .eh_frame and .debug_frame. */
+struct frame_section {
+	const struct elf_file *file;
+	Elf_Data *data;
+	uint64_t address;
+	bool is_eh_frame;
+};
+
+static struct frames *frames_of(struct image *image)
+{
+	if (!image->frames) {
+		image->frames = g_new0(struct frames, 1);
+		image->frames->eh_frame = dwarf_getcfi_elf(image->file->elf);
+	}
+	return image->frames;
+}
+
+void frames_free(struct frames *frames)
+{
+	if (!frames)
+		return;
+	dwarf_cfi_end(frames->eh_frame);
+	g_clear_pointer(&frames->entries, g_array_unref);
+	g_free(frames);
+}
+
+/* Gives the header's segment, if it at least says in the usual way where .eh_frame is. */
+static const GElf_Phdr *read_table_header(const struct elf_file *file, struct table_header *header)
+{
+	const GElf_Phdr *segment = elf_file_segment_of_type(file, PT_GNU_EH_FRAME);
+
+	if (!segment || segment->p_offset > file->size - sizeof(*header))
+		return NULL;
+	memcpy(header, file->bytes + segment->p_offset, sizeof(*header));
+	if (header->version != 1 || header->frames_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+		return NULL;
+	return segment;
+}
+
+static bool find_eh_frame(const struct elf_file *file, struct frame_section *section)
+{
+	struct table_header header;
+	const GElf_Phdr *segment = read_table_header(file, &header);
+	GElf_Shdr named = { .sh_size = UINT64_MAX };
+
+	if (!elf_file_section(file, ".eh_frame", &named)) {
+		if (!segment)
+			return false;
+		named.sh_addr = segment->p_vaddr + offsetof(struct table_header, frames_offset) +
+				header.frames_offset;
+		named.sh_size = UINT64_MAX;
+	}
+	*section = (struct frame_section){
+		.file = file,
+		.data = elf_file_data_at(file, named.sh_addr, named.sh_size, ELF_T_BYTE),
+		.address = named.sh_addr,
+		.is_eh_frame = true,
+	};
+	return section->data;
+}
+
+static bool find_debug_frame(struct image *image, struct frame_section *section)
+{
+	const struct elf_file *file = debug_dwarf_file(image);
+	Elf_Scn *found = elf_file_debug_section(file, "frame");
+
+	/* Opening the DWARF inflates the section. */
+	if (!found || !debug_dwarf(image))
+		return false;
+	*section = (struct frame_section){ .file = file, .data = elf_getdata(found, NULL) };
+	return section->data && section->data->d_buf;
+}
+
+/* Bytes in a pointer of this encoding, or 0 for the variable lengths, which compilers avoid. */
+static size_t encoded_size(const struct frame_section *section, uint8_t encoding)
+{
+	switch (encoding & FORMAT_BITS) {
+	case DW_EH_PE_absptr:
+		return gelf_fsize(section->file->elf, ELF_T_ADDR, 1, EV_CURRENT);
+	case DW_EH_PE_udata4:
+	case DW_EH_PE_sdata4:
+		return 4;
+	case DW_EH_PE_udata8:
+	case DW_EH_PE_sdata8:
+		return 8;
+	default:
+		return 0;
+	}
+}
+
+/* How the entries of this CIE encode their addresses. libdw keeps that to itself. */
+static uint8_t address_encoding(const struct frame_section *section, Dwarf_Off offset)
+{
+	Dwarf_CFI_Entry entry;
+	Dwarf_Off next;
+	size_t at = 0;
+
+	if (dwarf_next_cfi(section->file->header.e_ident, section->data, section->is_eh_frame,
+			   offset, &next, &entry) != 0 ||
+	    !dwarf_cfi_cie_p(&entry))
+		return DW_EH_PE_omit;
+	for (const char *letter = entry.cie.augmentation;
+	     *letter && at < entry.cie.augmentation_data_size; letter++) {
+		if (*letter == 'R')
+			return entry.cie.augmentation_data[at];
+		if (*letter == 'P')
+			at += 1 + encoded_size(section, entry.cie.augmentation_data[at]);
+		else if (*letter == 'L')
+			at++;
+	}
+	return DW_EH_PE_absptr;
+}
+
+static void add_entry(GArray *entries, const struct frame_section *section, const Dwarf_FDE *fde,
+		      uint8_t encoding)
+{
+	size_t size = encoded_size(section, encoding);
+	uint64_t start = 0, length = 0;
+
+	if (!size || fde->end - fde->start < 2 * (ptrdiff_t)size)
+		return;
+	memcpy(&start, fde->start, size);
+	memcpy(&length, fde->start + size, size);
+	if ((encoding & FORMAT_BITS) == DW_EH_PE_sdata4)
+		start = (int32_t)start;
+	if ((encoding & ~FORMAT_BITS) == DW_EH_PE_pcrel)
+		start += section->address + (fde->start - (const uint8_t *)section->data->d_buf);
+	ranges_add(entries, start, start + length, NULL, 0);
+}
+
+static void add_section(GArray *entries, const struct frame_section *section)
+{
+	Dwarf_Off offset = 0, next, cie = (Dwarf_Off)-1;
+	uint8_t encoding = DW_EH_PE_omit;
+	Dwarf_CFI_Entry entry;
+
+	for (; dwarf_next_cfi(section->file->header.e_ident, section->data, section->is_eh_frame,
+			      offset, &next, &entry) == 0;
+	     offset = next) {
+		if (dwarf_cfi_cie_p(&entry))
+			continue;
+		if (entry.fde.CIE_pointer != cie) {
+			cie = entry.fde.CIE_pointer;
+			encoding = address_encoding(section, cie);
+		}
+		add_entry(entries, section, &entry.fde, encoding);
+	}
+}
+
+static const GArray *entries_of(struct image *image)
+{
+	struct frames *frames = frames_of(image);
+	struct frame_section section;
+
+	if (!frames->entries) {
+		frames->entries = ranges_new();
+		if (find_eh_frame(image->file, &section))
+			add_section(frames->entries, &section);
+		if (find_debug_frame(image, &section))
+			add_section(frames->entries, &section);
+		ranges_sort(frames->entries);
+	}
+	return frames->entries;
+}
+
+const struct range *frames_entry_at(struct image *image, uint64_t addr)
+{
+	return ranges_find(entries_of(image), addr);
+}
+
+bool frames_exist(struct image *image)
+{
+	return entries_of(image)->len > 0;
+}
+
+Dwarf_Frame *frames_row_at(struct image *image, uint64_t addr)
+{
+	struct frame_section section;
+	Dwarf_Frame *row;
+
+	if (dwarf_cfi_addrframe(frames_of(image)->eh_frame, addr, &row) == 0)
+		return row;
+	if (find_debug_frame(image, &section) && frames_entry_at(image, addr) &&
+	    dwarf_cfi_addrframe(dwarf_getcfi(debug_dwarf(image)), addr, &row) == 0)
+		return row;
+	return NULL;
+}
+
+static bool dynamic_section_ends(const struct elf_file *file, const GElf_Phdr *segment)
+{
+	for (uint64_t at = segment->p_offset; at <= file->size - sizeof(Elf64_Dyn);
+	     at += sizeof(Elf64_Dyn)) {
+		Elf64_Dyn entry;
+
+		memcpy(&entry, file->bytes + at, sizeof(entry));
+		if (entry.d_tag == DT_NULL)
+			return true;
+	}
+	return false;
+}
+
+/* libunwind checks no offset in the file, aborts on a header without a table, and takes the load
+ * bias from the first segment or from an executable one, depending on its version. */
+bool frames_suit_libunwind(const struct elf_file *file)
+{
+	const GElf_Phdr *first = elf_file_segment_of_type(file, PT_LOAD);
+	struct table_header header;
+	const GElf_Phdr *table = read_table_header(file, &header);
+
+	if (file->header.e_ident[EI_CLASS] != ELFCLASS64 || !first || first->p_offset != 0 ||
+	    file->segments->len != file->header.e_phnum || !table ||
+	    header.count_encoding != DW_EH_PE_udata4 ||
+	    header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
+	    header.count > (file->size - table->p_offset) / TABLE_ENTRY_BYTES)
+		return false;
+	for (size_t i = 0; i < file->segments->len; i++) {
+		const GElf_Phdr *segment = &g_array_index(file->segments, GElf_Phdr, i);
+		bool sets_bias = segment->p_type == PT_LOAD &&
+				 (segment->p_offset == 0 || (segment->p_flags & PF_X));
+
+		if ((sets_bias && segment->p_vaddr - segment->p_offset != first->p_vaddr) ||
+		    (segment->p_type == PT_GNU_EH_FRAME && segment != table) ||
+		    (segment->p_type == PT_DYNAMIC && !dynamic_section_ends(file, segment)))
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,323 @@
+/* An image's life, and the questions that draw on several of its parts. */
+#include "private.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <sys/user.h>
+
+#define DELETED_SUFFIX " (deleted)"
+
+static struct image *image_new(struct elf_file *file, const char *path, enum image_kind kind,
+			       const struct image_search *search)
+{
+	static atomic_uint_fast64_t last_serial;
+	struct image *image = g_new0(struct image, 1);
+	char *name = g_path_get_basename(kind == IMAGE_VDSO ? "[vdso]" : path);
+
+	if (g_str_has_suffix(name, DELETED_SUFFIX))
+		name[strlen(name) - strlen(DELETED_SUFFIX)] = '\0';
+	g_ref_count_init(&image->references);
+	image->info = (struct image_info){
+		.serial = ++last_serial,
+		.kind = kind,
+		.path = g_strdup(path),
+		.name = name,
+		.build_id = file ? file->build_id : "",
+		.abi = file && gelf_getclass(file->elf) == ELFCLASS32 ? ARCH_ABI_32 : ARCH_ABI_64,
+	};
+	image->search = search;
+	image->file = file;
+	image->strings = g_ptr_array_new_with_free_func(g_free);
+	return image;
+}
+
+struct image *image_open(int fd, const char *path, enum image_kind kind,
+			 const struct image_search *search)
+{
+	return image_new(elf_file_map(fd, kind), path, kind, search);
+}
+
+void image_search_root_of(struct image *image, pid_t pid)
+{
+	image->root_pid = pid;
+}
+
+struct image *image_open_anonymous(pid_t pid)
+{
+	struct image *image = image_new(NULL, "[anonymous]", IMAGE_ANONYMOUS, NULL);
+
+	image->perf_map = perf_map_new(pid);
+	return image;
+}
+
+struct image *image_find(const char *build_id, const char *path, const struct image_search *search)
+{
+	struct elf_file *file = debug_find_image(build_id, path, search);
+
+	return file ? image_new(file, path, IMAGE_FILE, search) : NULL;
+}
+
+struct image *image_ref(struct image *image)
+{
+	g_ref_count_inc(&image->references);
+	return image;
+}
+
+void image_unref(struct image *image)
+{
+	if (!image || !g_ref_count_dec(&image->references))
+		return;
+	g_clear_pointer(&image->unwind_cache, image->destroy_unwind_cache);
+	g_ptr_array_unref(image->strings);
+	perf_map_free(image->perf_map);
+	sources_free(image->sources);
+	frames_free(image->frames);
+	symbols_free(image->symbols);
+	g_free(image->dynamic);
+	debug_files_free(image->debug);
+	elf_file_free(image->file);
+	g_free((char *)image->info.path);
+	g_free((char *)image->info.name);
+	g_free(image);
+}
+
+const struct image_info *image_info(struct image *image)
+{
+	return &image->info;
+}
+
+/* What is read from a file that has changed under us would describe other code. */
+static bool is_readable(const struct image *image)
+{
+	return elf_file_is_intact(image->file) && debug_files_are_intact(image->debug);
+}
+
+struct image_contents image_contents(struct image *image)
+{
+	const struct debug_files *debug;
+
+	if (!is_readable(image))
+		return (struct image_contents){ 0 };
+	debug = debug_files_of(image);
+	return (struct image_contents){
+		.unwind_tables = frames_exist(image),
+		.symbols = symbols_beyond_exports(image),
+		.lines = elf_file_debug_section(image->file, "line") ||
+			 (!debug->symbols_only && elf_file_debug_section(debug->separate, "line")),
+	};
+}
+
+static bool is_code(const GElf_Phdr *segment)
+{
+	return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
+}
+
+/* Segments can share a page of the file. Best is code that begins in it, then any code. */
+static int fitness(const GElf_Phdr *segment, uint64_t offset)
+{
+	uint64_t first_page = segment->p_offset & PAGE_MASK;
+
+	if (segment->p_type != PT_LOAD || offset < first_page ||
+	    offset >= segment->p_offset + segment->p_filesz)
+		return 0;
+	return 1 + 2 * is_code(segment) + (offset == first_page);
+}
+
+uint64_t image_load_bias(struct image *image, uint64_t start, uint64_t offset)
+{
+	uint64_t bias = image->info.kind == IMAGE_ANONYMOUS ? 0 : start - offset;
+	int best = 0;
+
+	for (size_t i = 0; image->file && i < image->file->segments->len; i++) {
+		const GElf_Phdr *segment = &g_array_index(image->file->segments, GElf_Phdr, i);
+
+		if (fitness(segment, offset) > best) {
+			best = fitness(segment, offset);
+			bias = start - offset - (segment->p_vaddr - segment->p_offset);
+		}
+	}
+	if (!image->first_bias)
+		image->first_bias = bias;
+	return bias;
+}
+
+bool image_code_starts_in(struct image *image, uint64_t page)
+{
+	for (size_t i = 0; image->file && i < image->file->segments->len; i++) {
+		const GElf_Phdr *segment = &g_array_index(image->file->segments, GElf_Phdr, i);
+
+		if (is_code(segment) && (segment->p_vaddr & PAGE_MASK) == page)
+			return true;
+	}
+	return false;
+}
+
+/* A symbol names an address only within its size. One without a size names the unwind entry that
+ * begins with it, or else only its own address. */
+static bool find_function(struct image *image, uint64_t addr, struct image_function *function)
+{
+	const struct range *range = symbols_function_at(image, addr);
+
+	if (range) {
+		*function = (struct image_function){ range->start, range->end, range->name };
+		return true;
+	}
+	range = frames_entry_at(image, addr);
+	function->start = range ? range->start : addr;
+	function->end = range ? range->end : addr + 1;
+	function->symbol = symbols_label_at(image, function->start);
+	return range;
+}
+
+bool image_function_at(struct image *image, uint64_t addr, struct image_function *function)
+{
+	return is_readable(image) && find_function(image, addr, function);
+}
+
+const char *image_keep(struct image *image, char *string)
+{
+	g_ptr_array_add(image->strings, string);
+	return string;
+}
+
+static bool locate_in_plt(struct image *image, uint64_t addr, struct image_location *location)
+{
+	struct arch_plt_entry entry;
+	const char *target = dynamic_plt_target(image, addr, &entry);
+	g_autofree char *name = target ? demangle(target, symbols_language(image)) : NULL;
+
+	if (!name)
+		return false;
+	location->start = entry.start;
+	location->end = entry.end;
+	location->sources[0].function = image_keep(image, g_strconcat(name, "@plt", NULL));
+	return true;
+}
+
+void image_locate(struct image *image, uint64_t addr, struct image_location *location)
+{
+	const struct range *generated =
+		image->perf_map ? perf_map_find(image->perf_map, addr) : NULL;
+	struct image_function function;
+
+	g_ptr_array_set_size(image->strings, 0);
+	location->start = generated ? generated->start : addr;
+	location->end = generated ? generated->end : addr + 1;
+	location->depth = 1;
+	location->sources[0] =
+		(struct image_source){ .function = generated ? generated->name : NULL };
+	if (!is_readable(image) || locate_in_plt(image, addr, location))
+		return;
+	find_function(image, addr, &function);
+	location->start = function.start;
+	location->end = function.end;
+	sources_locate(image, addr, function.symbol, location);
+}
+
+bool image_function_named(struct image *image, const char *name, uint64_t *addr)
+{
+	return is_readable(image) && symbols_find_function(image, name, addr);
+}
+
+char *image_variable_at(struct image *image, uint64_t addr)
+{
+	const struct range *variable = is_readable(image) ? symbols_variable_at(image, addr) : NULL;
+	g_autofree char *name = variable ? demangle(variable->name, symbols_language(image)) : NULL;
+
+	if (!variable || addr == variable->start)
+		return g_steal_pointer(&name);
+	return g_strdup_printf("%s+0x%" PRIx64, name, addr - variable->start);
+}
+
+bool image_segment_at(struct image *image, uint64_t addr, struct arch_code *segment)
+{
+	return image->file && elf_file_segment_at(image->file, addr, segment);
+}
+
+size_t image_read(struct image *image, uint64_t addr, void *buffer, size_t size)
+{
+	struct arch_code segment;
+	GElf_Shdr header;
+
+	if (!is_readable(image) || !elf_file_segment_at(image->file, addr, &segment))
+		return 0;
+	/* A debug file may keep the segments of its image, but not their contents. */
+	if (elf_file_section(image->file, ".symtab", &header) &&
+	    !elf_file_section(image->file, ".text", &header))
+		return 0;
+	size = MIN(size, segment.size - (addr - segment.address));
+	memcpy(buffer, segment.bytes + (addr - segment.address), size);
+	return size;
+}
+
+uint64_t image_entry_point(struct image *image)
+{
+	return image->file ? image->file->header.e_entry : 0;
+}
+
+static bool tail_calls(struct image *image, uint64_t addr, uint64_t target)
+{
+	struct image_function function;
+	struct arch_code code;
+
+	if (!find_function(image, addr, &function) || !image_segment_at(image, addr, &code))
+		return false;
+	code = arch_code_part(&code, function.start, function.end);
+	return arch_code_jumps_to(&code, target);
+}
+
+bool image_call_reaches(struct image *caller, uint64_t target, struct image *callee, uint64_t addr)
+{
+	struct image_function function;
+	struct arch_plt_entry entry;
+	const char *imported;
+	bool bounded;
+
+	if (!is_readable(caller) || !is_readable(callee))
+		return false;
+	bounded = find_function(callee, addr, &function);
+	imported = dynamic_plt_target(caller, target, &entry);
+	if (imported)
+		return !function.symbol || symbols_has_alias(callee, addr, imported);
+	if (caller != callee)
+		return false;
+	return !bounded || target == function.start || tail_calls(caller, target, function.start);
+}
+
+bool image_own_mapping(struct image *image, uint64_t *start, uint64_t *bias)
+{
+	const struct elf_file *file = image->file;
+	struct stat status;
+
+	/* libunwind ends a path at a blank, and the kernel escapes a newline. */
+	if (!is_readable(image) || !file->path || strpbrk(file->path, " \t\n") ||
+	    stat(file->path, &status) < 0 || status.st_dev != file->device ||
+	    status.st_ino != file->inode || (size_t)status.st_size != file->size ||
+	    !frames_suit_libunwind(file))
+		return false;
+	*start = (uintptr_t)file->bytes;
+	*bias = *start - elf_file_segment_of_type(file, PT_LOAD)->p_vaddr;
+	return true;
+}
+
+Dwarf_Frame *image_frame_at(struct image *image, uint64_t addr)
+{
+	return is_readable(image) ? frames_row_at(image, addr) : NULL;
+}
+
+void *image_unwind_cache(const struct image *image)
+{
+	return image->unwind_cache;
+}
+
+void image_set_unwind_cache(struct image *image, void *cache, GDestroyNotify destroy)
+{
+	image->unwind_cache = cache;
+	image->destroy_unwind_cache = destroy;
+}
+
+bool image_has_code(struct image *image)
+{
+	return elf_file_is_intact(image->file) && elf_file_segment_of_type(image->file, PT_LOAD);
+}

@@ -1,0 +1,401 @@
+/* Lines and inlined functions from DWARF. A compilation unit is read when an address is in it. */
+#include "private.h"
+
+#include <dwarf.h>
+
+#define MAX_NESTING 256
+#define MAX_ORIGIN_LINKS 8
+#define NO_SCOPE UINT32_MAX
+
+/* A function, real or inlined, that has code. */
+struct scope {
+	Dwarf_Die die;
+	uint32_t caller; /* the scope that it is inlined into, or NO_SCOPE */
+};
+
+struct unit {
+	Dwarf_Die die; /* the skeleton, if the DWARF is split: it has the lines */
+	enum language language;
+	bool has_namespaces;
+	GArray *scopes;
+	GArray *ranges; /* tag: the scope */
+};
+
+struct sources {
+	Dwarf *dwarf;
+	GArray *unit_ranges; /* tag: the offset of the unit's DIE */
+	bool all_units_listed;
+	GHashTable *units; /* offset: struct unit */
+	GHashTable *names; /* a declaration's DIE in memory: its name */
+};
+
+static void unit_free(void *data)
+{
+	struct unit *unit = data;
+
+	g_array_unref(unit->scopes);
+	g_array_unref(unit->ranges);
+	g_free(unit);
+}
+
+void sources_free(struct sources *sources)
+{
+	if (!sources)
+		return;
+	g_array_unref(sources->unit_ranges);
+	g_hash_table_unref(sources->units);
+	g_hash_table_unref(sources->names);
+	g_free(sources);
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	const char *string = dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+
+	return string && string[0] ? string : NULL;
+}
+
+static bool number_of(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
+}
+
+static bool add_die_ranges(GArray *ranges, Dwarf_Die *die, uint64_t tag)
+{
+	size_t before = ranges->len;
+	Dwarf_Addr base, start, end;
+	ptrdiff_t offset = 0;
+
+	while ((offset = dwarf_ranges(die, offset, &base, &start, &end)) > 0)
+		ranges_add(ranges, start, end, NULL, tag);
+	return ranges->len > before;
+}
+
+static struct sources *sources_of(struct image *image)
+{
+	struct sources *sources = image->sources;
+	Dwarf_Aranges *table;
+	size_t count = 0;
+
+	if (sources)
+		return sources;
+	sources = image->sources = g_new0(struct sources, 1);
+	sources->dwarf = debug_dwarf(image);
+	sources->unit_ranges = ranges_new();
+	sources->units = g_hash_table_new_full(NULL, NULL, NULL, unit_free);
+	sources->names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	dwarf_getaranges(sources->dwarf, &table, &count);
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Addr start;
+		Dwarf_Word length;
+		Dwarf_Off offset;
+
+		if (dwarf_getarangeinfo(dwarf_onearange(table, i), &start, &length, &offset) == 0)
+			ranges_add(sources->unit_ranges, start, start + length, NULL, offset);
+	}
+	ranges_sort(sources->unit_ranges);
+	return sources;
+}
+
+/* Clang and rustc leave their units out of .debug_aranges. */
+static void list_all_units(struct sources *sources)
+{
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die die;
+
+	sources->all_units_listed = true;
+	while (dwarf_get_units(sources->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0)
+		if (die.addr)
+			add_die_ranges(sources->unit_ranges, &die, dwarf_dieoffset(&die));
+	ranges_sort(sources->unit_ranges);
+}
+
+static void add_scopes(struct unit *unit, Dwarf_Die *parent, uint32_t caller, int nesting)
+{
+	Dwarf_Die die;
+
+	if (nesting > MAX_NESTING || dwarf_child(parent, &die) != 0)
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+		bool inlined = tag == DW_TAG_inlined_subroutine;
+		uint32_t inner = tag == DW_TAG_subprogram ? NO_SCOPE : caller;
+
+		/* What was inlined into a discarded function keeps addresses a little above 0. */
+		if ((tag == DW_TAG_subprogram || (inlined && caller != NO_SCOPE)) &&
+		    add_die_ranges(unit->ranges, &die, unit->scopes->len)) {
+			struct scope scope = { die, inner };
+
+			inner = unit->scopes->len;
+			g_array_append_val(unit->scopes, scope);
+		}
+		if (tag != DW_TAG_enumeration_type)
+			add_scopes(unit, &die, inner, nesting + 1);
+	} while (dwarf_siblingof(&die, &die) == 0);
+}
+
+/* libdw opens the .dwo file and compares its id, but would block on a FIFO. */
+static void find_split_unit(Dwarf_Die *die)
+{
+	const char *dir = NULL, *name = NULL;
+	g_autofree char *path = NULL;
+	Dwarf_Attribute attribute;
+	Dwarf_Die split;
+
+	dir = dwarf_formstring(dwarf_attr(die, DW_AT_comp_dir, &attribute));
+	name = dwarf_formstring(dwarf_attr(die, DW_AT_dwo_name, &attribute)
+					?: dwarf_attr(die, DW_AT_GNU_dwo_name, &attribute));
+	if (!name)
+		return;
+	path = g_build_filename(dir && !g_path_is_absolute(name) ? dir : "/", name, NULL);
+	if (g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
+	    dwarf_cu_info(die->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 && split.addr)
+		*die = split;
+}
+
+static void set_language(struct unit *unit, Dwarf_Die *die)
+{
+	Dwarf_Word language = 0;
+
+	number_of(die, DW_AT_language, &language);
+	switch (language) {
+	case DW_LANG_Ada83:
+	case DW_LANG_Ada95:
+		unit->language = LANGUAGE_ADA;
+		break;
+	case DW_LANG_Fortran77:
+	case DW_LANG_Fortran90:
+	case DW_LANG_Fortran95:
+	case DW_LANG_Fortran03:
+	case DW_LANG_Fortran08:
+		unit->language = LANGUAGE_FORTRAN;
+		break;
+	case DW_LANG_Go:
+		unit->language = LANGUAGE_GO;
+		break;
+	default:
+		unit->language = LANGUAGE_OTHER;
+	}
+	unit->has_namespaces = language != DW_LANG_C89 && language != DW_LANG_C99 &&
+			       language != DW_LANG_C11 && unit->language != LANGUAGE_GO;
+}
+
+static struct unit *unit_at(struct sources *sources, uint64_t addr)
+{
+	const struct range *range = ranges_find(sources->unit_ranges, addr);
+	struct unit *unit;
+	Dwarf_Die die;
+
+	if (!range && sources->dwarf && !sources->all_units_listed) {
+		list_all_units(sources);
+		range = ranges_find(sources->unit_ranges, addr);
+	}
+	if (!range)
+		return NULL;
+	unit = g_hash_table_lookup(sources->units, GSIZE_TO_POINTER(range->tag));
+	if (unit || !dwarf_offdie(sources->dwarf, range->tag, &die))
+		return unit;
+	unit = g_new0(struct unit, 1);
+	unit->die = die;
+	unit->scopes = g_array_new(false, false, sizeof(struct scope));
+	unit->ranges = ranges_new();
+	find_split_unit(&die);
+	set_language(unit, &die);
+	add_scopes(unit, &die, NO_SCOPE, 0);
+	ranges_sort(unit->ranges);
+	g_hash_table_insert(sources->units, GSIZE_TO_POINTER(range->tag), unit);
+	return unit;
+}
+
+/* The declaration sits in the function's namespace and class. The code may sit anywhere. */
+static Dwarf_Die declaration_of(Dwarf_Die die)
+{
+	Dwarf_Attribute link;
+	Dwarf_Die next;
+
+	for (int i = 0; i < MAX_ORIGIN_LINKS; i++) {
+		if (!(dwarf_attr(&die, DW_AT_abstract_origin, &link) ||
+		      dwarf_attr(&die, DW_AT_specification, &link)) ||
+		    !dwarf_formref_die(&link, &next))
+			break;
+		die = next;
+	}
+	return die;
+}
+
+/* Moves `outer` to its child that is or holds `die`. A DIE has no link to its parent. */
+static bool descend_towards(Dwarf_Die *outer, const Dwarf_Die *die)
+{
+	Dwarf_Die child, next;
+
+	if (dwarf_child(outer, &child) != 0)
+		return false;
+	while (dwarf_siblingof(&child, &next) == 0 && next.addr <= die->addr)
+		child = next;
+	*outer = child;
+	return child.addr <= die->addr;
+}
+
+static const char *qualifier_of(Dwarf_Die *die)
+{
+	const char *name = string_of(die, DW_AT_name);
+
+	switch (dwarf_tag(die)) {
+	case DW_TAG_namespace:
+		return name ? name : "(anonymous namespace)";
+	case DW_TAG_structure_type:
+	case DW_TAG_class_type:
+	case DW_TAG_union_type:
+	case DW_TAG_module:
+	case DW_TAG_subprogram:
+		return name;
+	default:
+		return NULL;
+	}
+}
+
+/* GCC gives no linkage name to a function that is private to its file. */
+static char *qualified_name(Dwarf_Die *declaration, const char *name)
+{
+	GString *text = g_string_new(NULL);
+	Dwarf_Die outer;
+
+	if (dwarf_diecu(declaration, &outer, NULL, NULL)) {
+		for (int i = 0; i < MAX_NESTING && descend_towards(&outer, declaration) &&
+				outer.addr != declaration->addr;
+		     i++)
+			if (qualifier_of(&outer))
+				g_string_append_printf(text, "%s::", qualifier_of(&outer));
+	}
+	return g_string_free(g_string_append(text, name), false);
+}
+
+static const char *function_name(struct sources *sources, const struct unit *unit, Dwarf_Die *die)
+{
+	Dwarf_Die declaration = declaration_of(*die);
+	char *result = g_hash_table_lookup(sources->names, declaration.addr);
+	const char *name, *linkage;
+
+	if (result)
+		return result;
+	name = string_of(die, DW_AT_name);
+	linkage = string_of(die, DW_AT_linkage_name) ?: string_of(die, DW_AT_MIPS_linkage_name);
+	/* In C the linkage name is an assembler alias, such as __GI_read. */
+	if (linkage && (!name || linkage[0] == '_') && (unit->has_namespaces || !name))
+		result = demangle(linkage, unit->language);
+	else if (name && unit->has_namespaces && unit->language != LANGUAGE_ADA)
+		result = qualified_name(&declaration, name);
+	else if (name)
+		result = demangle(name, unit->language);
+	g_hash_table_insert(sources->names, declaration.addr, result);
+	return result;
+}
+
+/* Clang before 17 names the body of a parallel region ".omp_outlined.". Its function is the last
+ * one that the same file declares above it. */
+static Dwarf_Die *outlined_from(const struct unit *unit, Dwarf_Die *body)
+{
+	const char *file = dwarf_decl_file(body);
+	Dwarf_Die *best = body;
+	int body_line = 0, best_line = 0;
+
+	dwarf_decl_line(body, &body_line);
+	for (size_t i = 0; i < unit->scopes->len; i++) {
+		Dwarf_Die *die = &g_array_index(unit->scopes, struct scope, i).die;
+		const char *name = string_of(die, DW_AT_name);
+		int line;
+
+		if (name && name[0] != '.' && dwarf_decl_line(die, &line) == 0 &&
+		    line > best_line && line <= body_line &&
+		    g_strcmp0(dwarf_decl_file(die), file) == 0) {
+			best = die;
+			best_line = line;
+		}
+	}
+	return best;
+}
+
+static bool is_outlined(const char *name)
+{
+	return name && g_str_has_prefix(name, ".omp_");
+}
+
+static const char *full_path(struct image *image, struct unit *unit, const char *path)
+{
+	Dwarf_Attribute attribute;
+	const char *dir = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
+
+	if (!path || !dir || g_path_is_absolute(path) ||
+	    (!g_path_is_absolute(dir) && g_str_has_prefix(path, dir)))
+		return path;
+	return image_keep(image, g_build_filename(dir, path, NULL));
+}
+
+/* Line 0 marks code that belongs to no line. */
+static struct image_source line_at(struct image *image, struct unit *unit, uint64_t addr)
+{
+	Dwarf_Line *line = dwarf_getsrc_die(&unit->die, addr);
+	int number;
+
+	if (dwarf_lineno(line, &number) != 0 || number <= 0)
+		return (struct image_source){ 0 };
+	return (struct image_source){
+		.file = full_path(image, unit, dwarf_linesrc(line, NULL, NULL)),
+		.line = number,
+	};
+}
+
+static struct image_source call_site(struct image *image, struct unit *unit, Dwarf_Die *inlined)
+{
+	Dwarf_Word file, line;
+	Dwarf_Files *files;
+
+	if (!number_of(inlined, DW_AT_call_file, &file) ||
+	    !number_of(inlined, DW_AT_call_line, &line) || line == 0 ||
+	    dwarf_getsrcfiles(&unit->die, &files, NULL) != 0)
+		return (struct image_source){ 0 };
+	return (struct image_source){
+		.file = full_path(image, unit, dwarf_filesrc(files, file, NULL, NULL)),
+		.line = line,
+	};
+}
+
+static struct scope *scope_of(const struct unit *unit, uint64_t index)
+{
+	return index == NO_SCOPE ? NULL : &g_array_index(unit->scopes, struct scope, index);
+}
+
+void sources_locate(struct image *image, uint64_t addr, const char *symbol,
+		    struct image_location *location)
+{
+	struct sources *sources = sources_of(image);
+	struct unit *unit = unit_at(sources, addr);
+	const struct range *range = unit ? ranges_find(unit->ranges, addr) : NULL;
+	struct scope *scope = range ? scope_of(unit, range->tag) : NULL;
+	struct image_source *source = location->sources;
+	bool in_outlined_body = false;
+
+	if (unit)
+		*source = line_at(image, unit, addr);
+	for (; scope && scope->caller != NO_SCOPE; scope = scope_of(unit, scope->caller)) {
+		source->function = function_name(sources, unit, &scope->die);
+		/* The wrapper around an outlined body adds no frame and no better line. */
+		in_outlined_body = is_outlined(string_of(&scope->die, DW_AT_name));
+		if (in_outlined_body)
+			break;
+		/* An inlined function without a name, or past the limit, counts as its caller. */
+		if (source->function && location->depth < IMAGE_MAX_INLINE_DEPTH)
+			source = &location->sources[location->depth++];
+		*source = call_site(image, unit, &scope->die);
+	}
+	if (scope && (in_outlined_body || is_outlined(symbol)))
+		source->function = function_name(sources, unit, outlined_from(unit, &scope->die));
+	else if (scope && (!symbol || g_str_equal(symbol, "MAIN__")))
+		source->function = function_name(sources, unit, &scope->die);
+	if (!source->function && symbol)
+		source->function = image_keep(
+			image, demangle(symbol, unit ? unit->language : symbols_language(image)));
+}

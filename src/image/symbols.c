@@ -1,0 +1,305 @@
+/* The symbols of an image and of its debug files, by address. */
+#include "private.h"
+
+#define VERSION_HIDDEN 0x8000
+
+/* A range's tag. */
+enum {
+	SYMBOL_LOCAL = 1,
+	SYMBOL_WEAK = 2,
+	SYMBOL_OLD_VERSION = 4, /* kept only for programs that were linked long ago */
+	SYMBOL_RESOLVER = 8,	/* picks the real function when the program is loaded */
+};
+
+struct symbols {
+	GArray *functions;
+	GArray *labels; /* code symbols without a size, each one byte long here */
+	GArray *variables;
+	enum language language;
+};
+
+enum wanted {
+	WANT_CODE,
+	WANT_DATA,
+};
+
+const char *symbol_table_get(const struct symbol_table *table, size_t index, GElf_Sym *symbol)
+{
+	const char *strings = table->strings ? table->strings->d_buf : NULL;
+	size_t size = strings ? table->strings->d_size : 0;
+
+	if (index > INT_MAX || !gelf_getsym(table->symbols, index, symbol) ||
+	    symbol->st_name == 0 || symbol->st_name >= size || strings[size - 1] != '\0')
+		return NULL;
+	return strings + symbol->st_name;
+}
+
+static uint64_t tag_of(const struct symbol_table *table, size_t index, const GElf_Sym *symbol)
+{
+	GElf_Versym version = 0;
+
+	if (table->versions && index < table->versions->d_size / sizeof(version))
+		version = ((const GElf_Versym *)table->versions->d_buf)[index];
+	return (GELF_ST_BIND(symbol->st_info) == STB_LOCAL ? SYMBOL_LOCAL : 0) |
+	       (GELF_ST_BIND(symbol->st_info) == STB_WEAK ? SYMBOL_WEAK : 0) |
+	       (GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? SYMBOL_RESOLVER : 0) |
+	       (version & VERSION_HIDDEN ? SYMBOL_OLD_VERSION : 0);
+}
+
+static void add_table(struct symbols *symbols, const struct symbol_table *table, size_t entry_size,
+		      enum wanted wanted)
+{
+	size_t count = table->symbols ? table->symbols->d_size / entry_size : 0;
+
+	for (size_t i = 0; i < count; i++) {
+		GElf_Sym symbol;
+		const char *name = symbol_table_get(table, i, &symbol);
+		GArray *ranges = NULL;
+		int type;
+
+		if (!name || symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS)
+			continue;
+		type = GELF_ST_TYPE(symbol.st_info);
+		if (wanted == WANT_DATA && type == STT_OBJECT && symbol.st_size)
+			ranges = symbols->variables;
+		if (wanted == WANT_CODE &&
+		    (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE))
+			ranges = symbol.st_size ? symbols->functions : symbols->labels;
+		if (ranges)
+			ranges_add(ranges, symbol.st_value,
+				   symbol.st_value + MAX(symbol.st_size, 1), name,
+				   tag_of(table, i, &symbol));
+	}
+}
+
+static bool full_table(const struct elf_file *file, struct symbol_table *table)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = elf_file_section(file, ".symtab", &header);
+
+	if (!section)
+		return false;
+	*table = (struct symbol_table){
+		.symbols = elf_getdata(section, NULL),
+		.strings = elf_getdata(elf_getscn(file->elf, header.sh_link), NULL),
+	};
+	return table->symbols && table->strings;
+}
+
+/* The most complete table. `strip -x` leaves a partial one, so a debug file's comes first. */
+static bool best_full_table(struct image *image, struct symbol_table *table)
+{
+	const struct debug_files *debug = debug_files_of(image);
+
+	return full_table(debug->separate, table) || full_table(image->file, table) ||
+	       full_table(debug->mini, table);
+}
+
+static void add_tables(struct image *image, enum wanted wanted)
+{
+	size_t entry_size = gelf_fsize(image->file->elf, ELF_T_SYM, 1, EV_CURRENT);
+	struct symbol_table table;
+
+	add_table(image->symbols, dynamic_symbol_table(image), entry_size, wanted);
+	if (best_full_table(image, &table))
+		add_table(image->symbols, &table, entry_size, wanted);
+}
+
+static struct symbols *symbols_of(struct image *image)
+{
+	if (!image->symbols) {
+		image->symbols = g_new0(struct symbols, 1);
+		image->symbols->functions = ranges_new();
+		image->symbols->labels = ranges_new();
+		add_tables(image, WANT_CODE);
+		ranges_sort(image->symbols->functions);
+		ranges_sort(image->symbols->labels);
+	}
+	return image->symbols;
+}
+
+void symbols_free(struct symbols *symbols)
+{
+	if (!symbols)
+		return;
+	g_array_unref(symbols->functions);
+	g_array_unref(symbols->labels);
+	g_clear_pointer(&symbols->variables, g_array_unref);
+	g_free(symbols);
+}
+
+static size_t unversioned_length(const char *name)
+{
+	return strcspn(name, "@");
+}
+
+/* Negative if users know `a` better than `b`: malloc, not __libc_malloc; free, not cfree. */
+static int compare_aliases(const struct range *a, const struct range *b)
+{
+	const int64_t differences[] = {
+		(int64_t)(a->tag & SYMBOL_LOCAL) - (int64_t)(b->tag & SYMBOL_LOCAL),
+		(int64_t)strspn(a->name, "_") - (int64_t)strspn(b->name, "_"),
+		(int64_t)unversioned_length(a->name) - (int64_t)unversioned_length(b->name),
+		(int64_t)(a->tag & SYMBOL_WEAK) - (int64_t)(b->tag & SYMBOL_WEAK),
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(differences); i++)
+		if (differences[i])
+			return differences[i] < 0 ? -1 : 1;
+	return strcmp(a->name, b->name);
+}
+
+/* Aliases are neighbours, and ranges_find() gives the last of them. */
+static const struct range *next_alias(const GArray *ranges, const struct range *alias)
+{
+	return alias > (const struct range *)ranges->data && alias[-1].start == alias->start
+		       ? alias - 1
+		       : NULL;
+}
+
+static const struct range *best_alias(const GArray *ranges, uint64_t addr)
+{
+	const struct range *best = NULL;
+
+	for (const struct range *alias = ranges_find(ranges, addr); alias;
+	     alias = next_alias(ranges, alias))
+		if (alias->name[0] && (!best || compare_aliases(alias, best) < 0))
+			best = alias;
+	return best;
+}
+
+const struct range *symbols_function_at(struct image *image, uint64_t addr)
+{
+	return best_alias(symbols_of(image)->functions, addr);
+}
+
+const char *symbols_label_at(struct image *image, uint64_t addr)
+{
+	const struct range *found = symbols_function_at(image, addr);
+
+	if (!found || found->start != addr)
+		found = best_alias(symbols_of(image)->labels, addr);
+	return found ? found->name : NULL;
+}
+
+static bool is_spelled(const char *symbol, const char *name)
+{
+	size_t length = strlen(name);
+
+	return strncmp(symbol, name, length) == 0 && (!symbol[length] || symbol[length] == '@');
+}
+
+bool symbols_has_alias(struct image *image, uint64_t addr, const char *name)
+{
+	const GArray *functions = symbols_of(image)->functions;
+
+	for (const struct range *alias = ranges_find(functions, addr); alias;
+	     alias = next_alias(functions, alias))
+		if (is_spelled(alias->name, name))
+			return true;
+	return false;
+}
+
+/* The last identifier of a source name, which every mangling spells out. */
+static char *last_identifier(const char *name)
+{
+	size_t end = strcspn(name, "<[("), start = end;
+
+	while (start > 0 && (g_ascii_isalnum(name[start - 1]) || name[start - 1] == '_'))
+		start--;
+	return g_strndup(name + start, end - start);
+}
+
+enum match {
+	MATCH_NONE,
+	MATCH_OLD_VERSION,
+	MATCH_CLONE,
+	MATCH_LOCAL,
+	MATCH_EXPORTED,
+};
+
+static enum match match_function(const struct range *function, const char *name,
+				 const char *identifier, enum language language)
+{
+	const char *version;
+
+	if (!strstr(function->name, identifier) || (function->tag & SYMBOL_RESOLVER))
+		return MATCH_NONE;
+	if (!is_spelled(function->name, name)) {
+		g_autofree char *demangled = demangle(function->name, language);
+
+		/* These are pieces of the function, which its callers do not enter. */
+		if (!g_str_equal(demangled, name) || strstr(function->name, ".cold") ||
+		    strstr(function->name, ".part.") || strstr(function->name, "._omp_fn."))
+			return MATCH_NONE;
+		if (strchr(function->name, '.'))
+			return MATCH_CLONE;
+	}
+	version = strchr(function->name, '@');
+	if ((function->tag & SYMBOL_OLD_VERSION) || (version && version[1] != '@'))
+		return MATCH_OLD_VERSION;
+	return function->tag & SYMBOL_LOCAL ? MATCH_LOCAL : MATCH_EXPORTED;
+}
+
+bool symbols_find_function(struct image *image, const char *name, uint64_t *addr)
+{
+	const GArray *functions = symbols_of(image)->functions;
+	g_autofree char *identifier = last_identifier(name);
+	enum language language = symbols_language(image);
+	enum match best = MATCH_NONE;
+
+	for (size_t i = 0; i < functions->len && best != MATCH_EXPORTED; i++) {
+		const struct range *function = &g_array_index(functions, struct range, i);
+		enum match match = match_function(function, name, identifier, language);
+
+		if (match > best) {
+			best = match;
+			*addr = function->start;
+		}
+	}
+	return best != MATCH_NONE;
+}
+
+const struct range *symbols_variable_at(struct image *image, uint64_t addr)
+{
+	struct symbols *symbols = symbols_of(image);
+
+	if (!symbols->variables) {
+		symbols->variables = ranges_new();
+		add_tables(image, WANT_DATA);
+		ranges_sort(symbols->variables);
+	}
+	return best_alias(symbols->variables, addr);
+}
+
+bool symbols_beyond_exports(struct image *image)
+{
+	struct symbol_table table;
+
+	return best_full_table(image, &table);
+}
+
+static bool mentions(const Elf_Data *strings, const char *text)
+{
+	return strings && strings->d_buf &&
+	       memmem(strings->d_buf, strings->d_size, text, strlen(text));
+}
+
+enum language symbols_language(struct image *image)
+{
+	struct symbols *symbols = symbols_of(image);
+	struct symbol_table table = *dynamic_symbol_table(image);
+
+	if (symbols->language != LANGUAGE_UNKNOWN)
+		return symbols->language;
+	/* Ada code calls GNAT's runtime: imported, or else linked in. */
+	if (!table.strings)
+		best_full_table(image, &table);
+	if (elf_file_section_data(image->file, ".go.buildinfo"))
+		symbols->language = LANGUAGE_GO;
+	else if (mentions(table.strings, "__gnat_"))
+		symbols->language = LANGUAGE_ADA;
+	else
+		symbols->language = LANGUAGE_OTHER;
+	return symbols->language;
+}

@@ -1,0 +1,180 @@
+/*
+ * Rules from libunwind-ptrace.
+ *
+ * It finds an image through a process's maps. It is given this process, which maps every image
+ * too, so nothing depends on the target being alive or on its paths, and a rule holds for every
+ * process and load address.
+ *
+ * libunwind's register state is opaque. It is applied once, to registers and a stack that hold
+ * their own names, and the result is the rule in a form that takes a few nanoseconds to follow.
+ */
+#include "private.h"
+
+#include <libunwind-ptrace.h>
+#include <unistd.h>
+
+/* Register n holds (n + 1) * REGISTER_SPACING, and the word at an address holds it plus LOADED. */
+#define REGISTER_SPACING (UINT64_C(1) << 56)
+#define LOADED (UINT64_C(1) << 63)
+#define WORD sizeof(unw_word_t)
+
+struct libunwind_table {
+	struct image *image;
+	void *handle;
+	uint64_t bias;
+};
+
+struct query {
+	const struct libunwind_table *table;
+	uint64_t pc;
+	struct arch_code segment; /* the last one read */
+	bool applying;
+	void *state;
+};
+
+/* _UPT_find_proc_info() calls the accessors with its own handle, which has no room for ours. */
+static _Thread_local struct query *current;
+
+static int read_memory(G_GNUC_UNUSED unw_addr_space_t space, unw_word_t addr, unw_word_t *value,
+		       int write, G_GNUC_UNUSED void *handle)
+{
+	struct arch_code *segment = &current->segment;
+	uint64_t offset;
+
+	if (write)
+		return -UNW_EINVAL;
+	/* Any other read would be of an expression, whose result differs from sample to sample. */
+	if (current->applying) {
+		*value = addr + LOADED;
+		return addr >= REGISTER_SPACING / 2 ? 0 : -UNW_EINVAL;
+	}
+	addr -= current->table->bias;
+	/* Reads are of aligned words, which may reach over the end of a segment. */
+	if (addr - segment->address >= segment->size &&
+	    !image_segment_at(current->table->image, addr, segment)) {
+		segment->size = 0;
+		return -UNW_EINVAL;
+	}
+	offset = addr - segment->address;
+	*value = 0;
+	memcpy(value, segment->bytes + offset, MIN(WORD, segment->size - offset));
+	return 0;
+}
+
+static uint64_t name_of_register(int reg)
+{
+	return (reg + 1) * REGISTER_SPACING;
+}
+
+static int read_register(G_GNUC_UNUSED unw_addr_space_t space, unw_regnum_t reg, unw_word_t *value,
+			 int write, G_GNUC_UNUSED void *handle)
+{
+	if (write || reg < 0 || reg >= ARCH_REG_COUNT)
+		return -UNW_EBADREG;
+	*value = reg == UNW_REG_IP ? current->pc : name_of_register(reg);
+	return 0;
+}
+
+struct unw_addr_space *libunwind_address_space_new(void)
+{
+	unw_accessors_t accessors = _UPT_accessors;
+
+	accessors.access_mem = read_memory;
+	accessors.access_reg = read_register;
+	accessors.access_fpreg = NULL;
+	accessors.resume = NULL;
+	return unw_create_addr_space(&accessors, 0);
+}
+
+void libunwind_address_space_free(struct unw_addr_space *address_space)
+{
+	unw_destroy_addr_space(address_space);
+}
+
+struct libunwind_table *libunwind_table_new(struct unw_addr_space *address_space,
+					    struct image *image)
+{
+	struct libunwind_table table = { .image = image };
+	struct query query = { .table = &table };
+	unw_proc_info_t procedure;
+	uint64_t start;
+
+	if (!image_own_mapping(image, &start, &table.bias) ||
+	    !(table.handle = _UPT_create(getpid())))
+		return NULL;
+	/* The handle opens the file now, while its path is known to be right, and keeps it. */
+	current = &query;
+	_UPT_find_proc_info(address_space, start, &procedure, false, table.handle);
+	current = NULL;
+	return g_memdup2(&table, sizeof(table));
+}
+
+void libunwind_table_free(struct libunwind_table *table)
+{
+	if (table)
+		_UPT_destroy(table->handle);
+	g_free(table);
+}
+
+static int keep_state_at_pc(void *data, void *state, size_t size, unw_word_t start, unw_word_t end)
+{
+	struct query *query = data;
+
+	if (query->pc < start || query->pc >= end)
+		return 0;
+	query->state = g_memdup2(state, size);
+	return -UNW_ESTOPUNWIND;
+}
+
+/* Reads the rule off a cursor that has just stepped to the caller. */
+static bool read_rule(unw_cursor_t *cursor, struct rule *rule)
+{
+	unw_word_t sp, pc;
+	uint64_t base;
+
+	if (unw_get_reg(cursor, UNW_REG_SP, &sp) < 0 || unw_get_reg(cursor, UNW_REG_IP, &pc) < 0)
+		return false;
+	if (pc == 0) {
+		rule->kind = RULE_OUTERMOST;
+		return true;
+	}
+	base = sp / REGISTER_SPACING - 1;
+	if (base >= ARCH_REG_PC || sp % REGISTER_SPACING > INT32_MAX || pc != sp - WORD + LOADED)
+		return false;
+	rule->kind = RULE_PLAIN;
+	rule->base = base;
+	rule->size = sp % REGISTER_SPACING;
+	for (int reg = 0; reg < ARCH_REG_PC; reg++) {
+		unw_word_t value;
+
+		if (!(arch_preserved_regs(ARCH_ABI_64) & REG_BIT(reg)))
+			continue;
+		if (unw_get_reg(cursor, reg, &value) < 0 ||
+		    (value != name_of_register(reg) &&
+		     !rule_add_saved(rule, reg, sp + LOADED - value, ARCH_ABI_64)))
+			return false;
+	}
+	return true;
+}
+
+bool libunwind_rule(struct unw_addr_space *address_space, struct libunwind_table *table,
+		    uint64_t addr, struct rule *rule)
+{
+	struct query query = { .table = table, .pc = addr + table->bias };
+	struct rule result = *rule;
+	unw_cursor_t cursor;
+	bool found;
+
+	current = &query;
+	/* Unlike unw_step(), this pair never guesses. */
+	if (unw_init_remote(&cursor, address_space, table->handle) == 0)
+		unw_reg_states_iterate(&cursor, keep_state_at_pc, &query);
+	query.applying = true;
+	found = query.state && unw_apply_reg_state(&cursor, query.state) >= 0 &&
+		read_rule(&cursor, &result);
+	current = NULL;
+	g_free(query.state);
+	if (found)
+		*rule = result;
+	return found;
+}

@@ -1,0 +1,342 @@
+/* Walks a snapshot's stack, one rule a frame, and checks every caller before it is believed. */
+#include "private.h"
+
+/* Only a signal or a switch of stacks may lead to a lower frame, so unwinding always ends. */
+#define MAX_DESCENTS 32
+#define MAX_FRAMES (1 << 20)
+#define MAX_SCAN_TRIALS 16
+
+struct unwind_space {
+	size_t count;
+	struct unwind_mapping mappings[];
+};
+
+/* A walk up the stack. It is copied to try out a guess. */
+struct walk {
+	struct unwinder *unwinder;
+	const struct unwind_space *space;
+	const struct unwind_mapping *mapping; /* of the last frame */
+	struct stack_reader stack;
+	struct arch_regs regs;
+	enum pc_kind pc_kind;
+	size_t count;
+	unsigned descents;
+	bool guessed;
+	bool on_trial;
+};
+
+struct unwind_space *unwind_space_new(const struct unwind_mapping *mappings, size_t count)
+{
+	struct unwind_space *space = g_malloc(sizeof(*space) + count * sizeof(*mappings));
+
+	space->count = count;
+	for (size_t i = 0; i < count; i++) {
+		struct unwind_mapping *mapping = &space->mappings[i];
+
+		*mapping = mappings[i];
+		image_ref(mapping->image);
+		/* Two segments that begin in one page of the file differ only in their order. */
+		if (i > 0 && mapping[-1].image == mapping->image &&
+		    image_code_starts_in(mapping->image, mapping->start - mapping[-1].bias))
+			mapping->bias = mapping[-1].bias;
+	}
+	return space;
+}
+
+void unwind_space_free(struct unwind_space *space)
+{
+	for (size_t i = 0; space && i < space->count; i++)
+		image_unref(space->mappings[i].image);
+	g_free(space);
+}
+
+struct unwinder *unwinder_new(void)
+{
+	struct unwinder *unwinder = g_new0(struct unwinder, 1);
+
+	unwinder->address_space = libunwind_address_space_new();
+	return unwinder;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+	if (!unwinder)
+		return;
+	libunwind_address_space_free(unwinder->address_space);
+	g_free(unwinder->frames);
+	g_free(unwinder);
+}
+
+static int compare_to_mapping(const void *key, const void *element)
+{
+	const struct unwind_mapping *mapping = element;
+	uint64_t addr = *(const uint64_t *)key;
+
+	return addr < mapping->start ? -1 : addr >= mapping->end;
+}
+
+/* Moves `mapping` to the walk's PC, and gives the rule there. NULL if no code is mapped. */
+static struct rule *find_rule(struct walk *walk)
+{
+	uint64_t pc = walk->regs.value[ARCH_REG_PC];
+	uint64_t addr = walk->pc_kind == PC_RETURN ? pc - 1 : pc;
+
+	if (!walk->mapping || compare_to_mapping(&addr, walk->mapping) != 0)
+		walk->mapping = bsearch(&addr, walk->space->mappings, walk->space->count,
+					sizeof(*walk->mapping), compare_to_mapping);
+	if (!walk->mapping)
+		return NULL;
+	return rules_find(walk->unwinder, walk->mapping->image, pc - walk->mapping->bias,
+			  walk->pc_kind);
+}
+
+static void add_frame(struct walk *walk, struct image *image, uint64_t address)
+{
+	struct unwinder *unwinder = walk->unwinder;
+
+	if (walk->count == unwinder->capacity) {
+		unwinder->capacity = 2 * unwinder->capacity + 64;
+		unwinder->frames =
+			g_renew(struct unwind_frame, unwinder->frames, unwinder->capacity);
+	}
+	unwinder->frames[walk->count++] = (struct unwind_frame){ image, address };
+}
+
+static bool knows(const struct walk *walk, int reg)
+{
+	return walk->regs.known & REG_BIT(reg);
+}
+
+static void set_register(struct walk *walk, int reg, uint64_t value)
+{
+	walk->regs.value[reg] = value;
+	walk->regs.known |= REG_BIT(reg);
+}
+
+static bool step_plain(struct walk *walk, const struct rule *rule)
+{
+	size_t word = arch_word_size(walk->regs.abi);
+	uint64_t sp = walk->regs.value[ARCH_REG_SP];
+	uint64_t caller_sp = walk->regs.value[rule->base] + rule->size, value;
+
+	if (!knows(walk, rule->base) || caller_sp <= sp ||
+	    !stack_read(&walk->stack, caller_sp - word, word, &walk->regs.value[ARCH_REG_PC]))
+		return false;
+	for (size_t i = 0; i < rule->saved_count; i++) {
+		uint64_t slot = caller_sp - rule->saved[i].words_below * word;
+
+		/* In an epilogue the table still names slots that have been popped. A source that
+		 * copies no red zone lacks them, but the register is restored by then. */
+		if (stack_read(&walk->stack, slot, word, &value))
+			set_register(walk, rule->saved[i].reg, value);
+		else if (slot >= sp)
+			walk->regs.known &= ~REG_BIT(rule->saved[i].reg);
+	}
+	walk->regs.value[ARCH_REG_SP] = caller_sp;
+	return true;
+}
+
+static bool step_over_signal(struct walk *walk)
+{
+	uint64_t context = walk->regs.value[ARCH_REG_SP], value;
+
+	for (int reg = 0; reg < ARCH_REG_COUNT; reg++) {
+		if (!stack_read(&walk->stack, context + arch_sigreturn_offset(reg), sizeof(value),
+				&value))
+			return false;
+		set_register(walk, reg, value);
+	}
+	return true;
+}
+
+/* Turns the registers into the caller's. They stay as they are if it fails for want of FP. */
+static bool step(struct walk *walk, const struct rule *rule)
+{
+	uint64_t sp = walk->regs.value[ARCH_REG_SP];
+	bool stepped;
+
+	if (rule->kind == RULE_SIGNAL)
+		stepped = step_over_signal(walk);
+	else if (rule->kind == RULE_GENERAL)
+		stepped = libdw_step(rule->row, &walk->stack, &walk->regs);
+	else
+		stepped = step_plain(walk, rule);
+	if (!stepped)
+		return false;
+	/* The code was only read for where it leaves FP. */
+	if (rule->kind == RULE_FROM_CODE)
+		walk->regs.known &= ~arch_preserved_regs(walk->regs.abi) | REG_BIT(ARCH_REG_FP);
+	walk->guessed |= rule->guessed;
+	walk->pc_kind = rule->interrupts ? PC_EXACT : PC_RETURN;
+	return (walk->regs.value[ARCH_REG_SP] > sp || ++walk->descents <= MAX_DESCENTS) &&
+	       walk->count < MAX_FRAMES;
+}
+
+/* Whether a step that no table vouches for has led to a real call, or to a signal frame. */
+static bool is_at_caller(struct walk *walk)
+{
+	const struct rule *rule = find_rule(walk);
+
+	return rule && (rule->after_call || rule->kind == RULE_SIGNAL);
+}
+
+/* The stricter check for a guess: a direct call must lead to the last frame's function. */
+static bool calls_last_frame(struct walk *walk)
+{
+	const struct unwind_frame *callee = &walk->unwinder->frames[walk->count - 1];
+	uint64_t pc, target;
+	struct arch_code code;
+
+	if (!is_at_caller(walk))
+		return false;
+	pc = walk->regs.value[ARCH_REG_PC] - walk->mapping->bias;
+	return !image_segment_at(walk->mapping->image, pc - 1, &code) ||
+	       arch_code_call_before(&code, pc, &target) != ARCH_SITE_DIRECT ||
+	       image_call_reaches(walk->mapping->image, target, callee->image, callee->address);
+}
+
+/* Keeps the step only if `check` passes. */
+static bool try_step(struct walk *walk, const struct rule *rule, bool (*check)(struct walk *))
+{
+	struct walk trial = *walk;
+
+	if (!step(&trial, rule) || !check(&trial)) {
+		walk->stack.ran_out |= trial.stack.ran_out;
+		return false;
+	}
+	*walk = trial;
+	return true;
+}
+
+static bool try_step_with_fp(struct walk *walk, const struct rule *rule, uint64_t fp,
+			     bool (*check)(struct walk *))
+{
+	set_register(walk, ARCH_REG_FP, fp);
+	if (try_step(walk, rule, check))
+		return true;
+	walk->regs.known &= ~REG_BIT(ARCH_REG_FP);
+	return false;
+}
+
+enum progress {
+	STEPPED,
+	FINISHED,
+	STUCK,
+};
+
+static enum progress walk_to_end(struct walk *walk);
+
+/* Tries each word above SP as the frame pointer. Dead frames leave return addresses behind, so
+ * only a chain of real calls up to the outermost frame is accepted. */
+static enum progress scan_for_fp(struct walk *walk, const struct rule *rule)
+{
+	size_t word = arch_word_size(walk->regs.abi);
+	uint64_t fp = walk->regs.value[ARCH_REG_SP], value;
+	int trials = walk->on_trial ? MAX_SCAN_TRIALS : 0;
+
+	for (; trials < MAX_SCAN_TRIALS && stack_read(&walk->stack, fp, word, &value); fp += word) {
+		struct walk trial = *walk;
+
+		if (!try_step_with_fp(&trial, rule, fp, calls_last_frame))
+			continue;
+		trials++;
+		trial.on_trial = trial.guessed = true;
+		if (walk_to_end(&trial) == FINISHED) {
+			*walk = trial;
+			return FINISHED;
+		}
+	}
+	return STUCK;
+}
+
+/* /proc does not give a sleeper's FP. Its function's code tells how far above SP it is. */
+static enum progress leave_without_fp(struct walk *walk, struct rule *rule)
+{
+	uint64_t pc = walk->regs.value[ARCH_REG_PC] - walk->mapping->bias, depth;
+
+	if (rules_frame_depth(rule, walk->mapping->image, pc, walk->pc_kind, &depth) &&
+	    try_step_with_fp(walk, rule, walk->regs.value[ARCH_REG_SP] + depth, is_at_caller))
+		return STEPPED;
+	return scan_for_fp(walk, rule);
+}
+
+/* The last resort: the frame that "push %rbp; mov %rsp, %rbp" builds. */
+static enum progress leave_by_frame_pointer(struct walk *walk)
+{
+	const struct rule rule = {
+		.kind = RULE_FROM_CODE,
+		.base = ARCH_REG_FP,
+		.size = 2 * arch_word_size(walk->regs.abi),
+		.saved_count = 1,
+		.saved = { { ARCH_REG_FP, 2 } },
+		.guessed = true,
+	};
+
+	if (!knows(walk, ARCH_REG_FP))
+		return scan_for_fp(walk, &rule);
+	return try_step(walk, &rule, calls_last_frame) ? STEPPED : STUCK;
+}
+
+static enum progress leave_frame(struct walk *walk, struct rule *rule)
+{
+	switch (rule->kind) {
+	case RULE_PLAIN:
+	case RULE_GENERAL:
+	case RULE_SIGNAL:
+		if (step(walk, rule))
+			return STEPPED;
+		if (!knows(walk, ARCH_REG_FP) &&
+		    (rule->kind == RULE_GENERAL || rule->base == ARCH_REG_FP))
+			return leave_without_fp(walk, rule);
+		return STUCK;
+	case RULE_OUTERMOST:
+		return FINISHED;
+	case RULE_FROM_CODE:
+		return try_step(walk, rule, is_at_caller) ? STEPPED : leave_by_frame_pointer(walk);
+	default:
+		return leave_by_frame_pointer(walk);
+	}
+}
+
+static enum progress walk_to_end(struct walk *walk)
+{
+	enum progress progress = STEPPED;
+
+	while (progress == STEPPED) {
+		uint64_t pc = walk->regs.value[ARCH_REG_PC];
+		struct rule *rule = find_rule(walk);
+
+		if (!rule || (rule->kind == RULE_NO_CALLER && walk->count > 0))
+			return STUCK;
+		add_frame(walk, walk->mapping->image, pc - walk->mapping->bias - rule->after_call);
+		progress = knows(walk, ARCH_REG_SP) ? leave_frame(walk, rule) : STUCK;
+	}
+	return progress;
+}
+
+void unwinder_run(struct unwinder *unwinder, const struct unwind_space *space,
+		  const struct snapshot *snapshot, struct unwind_stack *stack)
+{
+	struct walk walk = {
+		.unwinder = unwinder,
+		.space = space,
+		.stack = { .snapshot = snapshot },
+		.regs = snapshot->regs,
+		.pc_kind = PC_EXACT,
+	};
+	bool finished;
+
+	unwinder->runs++;
+	finished = walk_to_end(&walk) == FINISHED;
+	if (walk.count == 0)
+		add_frame(&walk, NULL, snapshot->regs.value[ARCH_REG_PC]);
+	*stack = (struct unwind_stack){
+		.frames = unwinder->frames,
+		.count = walk.count,
+		.end = finished ? UNWIND_COMPLETE : UNWIND_CUT,
+		.ran_out = !finished && walk.stack.ran_out,
+		.top = finished ? walk.regs.value[ARCH_REG_SP] : 0,
+	};
+	if (walk.guessed)
+		stack->end = UNWIND_GUESSED;
+}
