@@ -179,6 +179,7 @@ struct proc_wait {
 	/* The rest is filled by proc_wait_observe(), and is zero where it is unknown. */
 	bool frozen;	     /* by its cgroup */
 	bool several;	     /* it waits for any of several descriptors or children */
+	bool chosen;	     /* the call names the child */
 	enum arch_wait what; /* the call's, or what it amounts to: a poll of nothing is a sleep */
 	int fd;		     /* if `path` is a descriptor's */
 	union {

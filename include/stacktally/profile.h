@@ -45,6 +45,9 @@ struct profile_wait {
 	const char *peer_name;
 };
 
+/* In the text of a wait for another thread that will give up by itself. */
+#define PROFILE_WAIT_TIMED "(with a timeout)"
+
 /* Why no sample could see some of a thread's time. */
 enum profile_cause {
 	PROFILE_SEEN,

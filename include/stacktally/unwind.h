@@ -18,6 +18,9 @@ struct unwind_space;
 struct unwind_space *unwind_space_new(const struct unwind_mapping *mappings, size_t count);
 void unwind_space_free(struct unwind_space *space);
 
+/* The variable at the target's `address`, as image_variable_at() names it, or NULL. Free it. */
+char *unwind_space_variable_at(const struct unwind_space *space, uint64_t address);
+
 struct unwind_frame {
 	struct image *image; /* NULL if nothing is mapped there; only ever the innermost frame */
 	uint64_t address;    /* an ELF address; a caller's lies inside its call instruction */

@@ -96,7 +96,8 @@ static void observe_any_child(struct proc_wait *wait, pid_t pid, pid_t tid)
 
 static void observe_child(struct proc_wait *wait, pid_t pid, pid_t tid, pid_t id)
 {
-	if (id > 0)
+	wait->chosen = id > 0;
+	if (wait->chosen)
 		wait->child = proc_translate_id(pid, id);
 	else
 		observe_any_child(wait, pid, tid);

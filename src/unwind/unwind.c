@@ -50,6 +50,18 @@ void unwind_space_free(struct unwind_space *space)
 	g_free(space);
 }
 
+char *unwind_space_variable_at(const struct unwind_space *space, uint64_t address)
+{
+	/* Every linker puts an image's writable data above its code. */
+	for (size_t i = space->count; i-- > 0;) {
+		const struct unwind_mapping *mapping = &space->mappings[i];
+
+		if (mapping->start <= address)
+			return image_variable_at(mapping->image, address - mapping->bias);
+	}
+	return NULL;
+}
+
 struct unwinder *unwinder_new(void)
 {
 	struct unwinder *unwinder = g_new0(struct unwinder, 1);
