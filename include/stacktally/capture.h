@@ -46,3 +46,154 @@ struct capture_options {
 	size_t max_stack_bytes;
 	double budget; /* the share of a thread's time that stops may take */
 };
+
+/* ---- What the tracer tells the front end ---- */
+
+enum capture_state {
+	CAPTURE_RUNNING, /* or runnable */
+	CAPTURE_ASLEEP,
+	CAPTURE_UNKNOWN,
+	CAPTURE_COVERED, /* running, and the stop-free source has its stacks */
+	CAPTURE_TIMED,	 /* from that source: it stands for `period_ns` of CPU time, not for a tick */
+};
+
+/* Why a sample has no snapshot. For CAPTURE_COVERED, what the source cannot see. */
+enum capture_gap {
+	CAPTURE_GAP_NONE,
+	CAPTURE_GAP_LATE,
+	CAPTURE_GAP_REALTIME,
+	CAPTURE_GAP_SLIDING,
+	CAPTURE_GAP_KERNEL,
+	CAPTURE_GAP_FORKED,
+	CAPTURE_GAP_REMAPPED,
+	CAPTURE_GAP_DENIED,
+	CAPTURE_GAP_DROPPED,
+	CAPTURE_GAP_HELD,
+};
+
+/* A thread's totals: the kernel's, and the time the tracer has held it. */
+struct capture_counters {
+	uint64_t cpu_ns, delay_ns, stall_ns;
+};
+
+/* It holds until the thread's next sample: a thread that has not run gets no new one. */
+struct capture_sample {
+	enum capture_state state;
+	enum capture_gap gap;
+	bool in_call; /* a stop found it leaving a system call */
+	uint64_t tick;
+	uint64_t period_ns;
+	struct capture_counters counters;
+	struct arch_regs regs;
+	uint64_t region_start[2], region_size[2];
+};
+
+enum capture_file_kind {
+	CAPTURE_FILE_WHOLE,
+	CAPTURE_FILE_REBUILT, /* from the target's memory */
+	CAPTURE_FILE_VDSO,
+};
+
+/* An executable mapping. */
+struct capture_mapping {
+	uint64_t start, end, offset;
+	uint32_t file; /* 0 for anonymous code */
+};
+
+struct capture_totals {
+	uint64_t ticks;
+	uint64_t stops, stall_ns, max_stall_ns;
+	uint64_t restarts, finished_transfers;
+	uint64_t dropped;
+};
+
+enum capture_note {
+	CAPTURE_NOTE_RATE,
+	CAPTURE_NOTE_MOVED,
+	CAPTURE_NOTE_REFUSED,
+	CAPTURE_NOTE_OTHER,
+};
+
+enum capture_event_kind {
+	CAPTURE_EVENT_STARTED,	   /* `origin_ns` */
+	CAPTURE_EVENT_FAILED,	   /* `status`, and a message as data */
+	CAPTURE_EVENT_FILE,	   /* `file`, and its path as data */
+	CAPTURE_EVENT_FILE_END,	   /* `file`: nothing maps it any more */
+	CAPTURE_EVENT_PROCESS,	   /* `process`, and its command as data; again after an exec */
+	CAPTURE_EVENT_MAPPINGS,	   /* capture_mapping as data; they hold for the samples that follow */
+	CAPTURE_EVENT_PROCESS_END, /* after the end of its threads */
+	CAPTURE_EVENT_THREAD,	   /* `name`; again when that changes */
+	CAPTURE_EVENT_SAMPLE,	   /* `sample`; see capture_event_snapshot() */
+	CAPTURE_EVENT_SLIDING,	   /* the thread's recent `in_call` samples have proved biased */
+	CAPTURE_EVENT_THREAD_END,
+	CAPTURE_EVENT_NOTE,	/* `note`, and its text as data */
+	CAPTURE_EVENT_PROGRESS, /* `totals`, ten times a second */
+	CAPTURE_EVENT_ENDED,	/* `totals`; the threads still there end now */
+	CAPTURE_EVENT_EXITED,	/* `status`: the launched command's wait status */
+};
+
+struct capture_event {
+	enum capture_event_kind kind;
+	pid_t pid, tid;
+	uint64_t time_ns; /* from the start of sampling */
+	uint64_t data_size;
+	union {
+		uint64_t origin_ns; /* the start of sampling on CLOCK_MONOTONIC */
+		int status;
+		struct {
+			uint32_t id;
+			enum capture_file_kind kind;
+			int fd; /* the receiver's to close; -1 if the file could not be had */
+		} file;
+		struct {
+			pid_t parent;
+			int rank;
+			char name[PROC_NAME_SIZE];
+		} process;
+		char name[PROC_NAME_SIZE];
+		struct capture_sample sample;
+		enum capture_note note;
+		struct capture_totals totals;
+	};
+	char data[];
+};
+
+/* For a sample with CAPTURE_GAP_NONE that is not CAPTURE_COVERED. It points into the event. */
+void capture_event_snapshot(const struct capture_event *event, struct snapshot *snapshot);
+
+/* For a CAPTURE_ASLEEP sample. */
+const struct proc_wait *capture_event_wait(const struct capture_event *event);
+
+/* ---- The front end's side ---- */
+
+/* The code of an error from capture_start() when the command could not be run, as a shell's. */
+#define CAPTURE_CANNOT_EXECUTE 126
+#define CAPTURE_NOT_FOUND 127
+
+struct capture;
+
+/* Forks the tracer, so call it before starting threads or changing signals and limits: a launched
+ * command inherits them. The tracer ends by itself when the caller does. */
+struct capture *capture_start(const struct capture_options *options, GError **error);
+
+/* The start of sampling on CLOCK_MONOTONIC. */
+uint64_t capture_origin_ns(const struct capture *capture);
+
+/* Readable when capture_receive() has something to do. */
+int capture_fd(const struct capture *capture);
+
+/* Reads what has arrived, waiting if nothing has. False if the tracer is gone. */
+bool capture_receive(struct capture *capture);
+
+/* The next event received, or NULL. Valid until the next capture_receive(). */
+const struct capture_event *capture_next(struct capture *capture);
+
+/* Tells the tracer that it need not copy the thread's stack above `top`; or, with 0, that it
+ * copied too little. */
+void capture_hint_stack(struct capture *capture, pid_t tid, uint64_t top);
+
+/* Asks the tracer to end. Events still come, up to CAPTURE_EVENT_ENDED. */
+void capture_stop(struct capture *capture);
+
+/* Ends sampling, waits for a launched command, and returns its wait status, or 0. */
+int capture_close(struct capture *capture);

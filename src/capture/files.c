@@ -1,0 +1,315 @@
+/* Opens the very file that a target maps, while the target is still there, and sends it once. */
+#include "tracer.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* A build starts the same compiler again and again. */
+#define KEEP_UNUSED_NS (10 * SECOND)
+#define MAX_UNUSED 256
+
+#define MAX_REBUILT_BYTES (UINT64_C(1) << 30)
+#define DELETED " (deleted)"
+
+struct file {
+	dev_t device; /* these two are the key; a vDSO has inode 0 and its ABI as the device */
+	uint64_t inode;
+	uint32_t id; /* 0 if it holds only generated code */
+	off_t size;
+	struct timespec modified;
+	unsigned users;
+	uint64_t released_ns;
+	GList unused_link;
+};
+
+struct files {
+	GHashTable *by_key, *by_id;
+	GQueue unused; /* the longest unused first */
+	uint32_t last_id;
+};
+
+static guint hash_file(const void *file)
+{
+	return (guint)((const struct file *)file)->inode;
+}
+
+static gboolean same_file(const void *a, const void *b)
+{
+	const struct file *x = a, *y = b;
+
+	return x->inode == y->inode && x->device == y->device;
+}
+
+struct files *files_new(void)
+{
+	struct files *files = g_new0(struct files, 1);
+
+	files->by_key = g_hash_table_new(hash_file, same_file);
+	files->by_id = g_hash_table_new(NULL, NULL);
+	return files;
+}
+
+uint32_t files_retain(struct files *files, uint32_t id)
+{
+	struct file *file = g_hash_table_lookup(files->by_id, GUINT_TO_POINTER(id));
+
+	if (file && file->users++ == 0)
+		g_queue_unlink(&files->unused, &file->unused_link);
+	return id;
+}
+
+void files_release(struct files *files, uint32_t id)
+{
+	struct file *file = g_hash_table_lookup(files->by_id, GUINT_TO_POINTER(id));
+
+	if (file && --file->users == 0) {
+		file->released_ns = now_ns();
+		g_queue_push_tail_link(&files->unused, &file->unused_link);
+	}
+}
+
+static void forget(struct tracer *tracer, struct file *file)
+{
+	struct files *files = tracer->files;
+
+	if (file->id)
+		channel_send(&tracer->channel,
+			     &(struct capture_event){ .kind = CAPTURE_EVENT_FILE_END,
+						      .file.id = file->id },
+			     NULL, 0);
+	g_queue_unlink(&files->unused, &file->unused_link);
+	g_hash_table_remove(files->by_key, file);
+	g_hash_table_remove(files->by_id, GUINT_TO_POINTER(file->id));
+	g_free(file);
+}
+
+void files_expire(struct tracer *tracer)
+{
+	GQueue *unused = &tracer->files->unused;
+	struct file *file;
+
+	while ((file = g_queue_peek_head(unused)) &&
+	       (unused->length > MAX_UNUSED || now_ns() - file->released_ns > KEEP_UNUSED_NS))
+		forget(tracer, file);
+}
+
+/* These file systems give stat() another device than the one in the mappings. */
+static bool disguises_device(int fd)
+{
+	struct statfs system;
+
+	return fstatfs(fd, &system) == 0 &&
+	       (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
+}
+
+/* Keeps `handle` if it is the mapped file. O_PATH cannot hang on a FIFO or wake a device. */
+static int keep_if_mapped(int handle, const struct proc_mapping *mapping, struct stat *status)
+{
+	if (handle < 0)
+		return -1;
+	if (fstat(handle, status) == 0 && S_ISREG(status->st_mode) &&
+	    status->st_ino == mapping->inode &&
+	    (status->st_dev == mapping->device || disguises_device(handle)))
+		return handle;
+	close(handle);
+	return -1;
+}
+
+static int find_among_descriptors(const struct thread *thread, const struct proc_mapping *mapping,
+				  const char *path, struct stat *status)
+{
+	g_autofree char *folder = g_strdup_printf("/proc/%d/fd", thread->tid);
+	g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+	const char *name;
+	int handle = -1;
+
+	while (handle < 0 && dir && (name = g_dir_read_name(dir))) {
+		g_autofree char *link = g_build_filename(folder, name, NULL);
+		g_autofree char *target = g_file_read_link(link, NULL);
+
+		if (g_strcmp0(target, path) == 0)
+			handle = keep_if_mapped(open(link, O_PATH | O_CLOEXEC), mapping, status);
+	}
+	return handle;
+}
+
+/* An O_PATH descriptor, or -1. The path is relative to the target's root if that is in another
+ * mount namespace, and to ours if it is only a chroot. */
+static int find_file(const struct thread *thread, const struct proc_mapping *mapping,
+		     const char *path, struct stat *status)
+{
+	pid_t tid = thread->tid;
+	char name[PATH_MAX + 8];
+	int handle;
+
+	snprintf(name, sizeof(name), "root%s", path);
+	handle = keep_if_mapped(proc_open(tid, 0, name, O_PATH), mapping, status);
+	if (handle < 0)
+		handle = keep_if_mapped(open(path, O_PATH | O_CLOEXEC), mapping, status);
+	if (handle < 0)
+		handle = keep_if_mapped(proc_open(tid, 0, "exe", O_PATH), mapping, status);
+
+	/* This one takes privilege. */
+	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+	if (handle < 0)
+		handle = keep_if_mapped(proc_open(tid, 0, name, O_PATH), mapping, status);
+	return handle < 0 ? find_among_descriptors(thread, mapping, path, status) : handle;
+}
+
+static int open_for_reading(int handle)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "/proc/self/fd/%d", handle);
+	return open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static bool is_elf(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+static void copy_mapping(pid_t tid, const struct proc_mapping *mapping, int fd)
+{
+	char chunk[65536];
+	size_t size;
+
+	for (uint64_t at = 0; at < mapping->end - mapping->start; at += size) {
+		size = MIN(sizeof(chunk), mapping->end - mapping->start - at);
+		size = proc_read_memory(tid, mapping->start + at, chunk, size);
+		if (!size || pwrite(fd, chunk, size, (off_t)(mapping->offset + at)) < 0)
+			return;
+	}
+}
+
+/* A file with each mapped part at its offset, or -1. */
+static int rebuild(const struct thread *thread, const struct proc_maps *maps,
+		   const struct proc_mapping *code)
+{
+	int fd = memfd_create("rebuilt", MFD_CLOEXEC);
+	struct proc_mapping part = { 0 };
+	uint64_t total = 0;
+
+	while (fd >= 0 && proc_maps_find(maps, PROC_MAPS_NEXT, part.end, &part, NULL)) {
+		if (part.inode != code->inode || part.device != code->device || !part.protection)
+			continue;
+		total += part.end - part.start;
+		if (total > MAX_REBUILT_BYTES || part.offset > MAX_REBUILT_BYTES)
+			break;
+		copy_mapping(thread->tid, &part, fd);
+		if (!is_elf(fd))
+			break;
+	}
+	return fd;
+}
+
+/* Every 64-bit process has the same vDSO, and our own can be read whatever the target allows. */
+static int copy_vdso(const struct thread *thread,
+		     const struct proc_mapping *mapping, enum arch_abi abi)
+{
+	int fd = memfd_create("vdso", MFD_CLOEXEC);
+	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	if (abi == ARCH_ABI_32 || !own || write(fd, own, mapping->end - mapping->start) < 0)
+		copy_mapping(thread->tid, mapping, fd);
+	return fd;
+}
+
+/* Takes over `fd`. Code in a deleted file that is not ELF is a JIT's. */
+static struct file *add_file(struct tracer *tracer, const struct file *facts,
+			     enum capture_file_kind kind, int fd, const char *path)
+{
+	struct files *files = tracer->files;
+	struct file *file = g_memdup2(facts, sizeof(*facts));
+	bool generated = fd >= 0 && g_str_has_suffix(path, DELETED) && !is_elf(fd) &&
+			 lseek(fd, 0, SEEK_END) > 0;
+
+	file->unused_link.data = file;
+	file->released_ns = now_ns();
+	g_hash_table_add(files->by_key, file);
+	g_queue_push_tail_link(&files->unused, &file->unused_link);
+	if (generated) {
+		close(fd);
+		return file;
+	}
+	file->id = ++files->last_id;
+	g_hash_table_insert(files->by_id, GUINT_TO_POINTER(file->id), file);
+
+	g_autofree char *name =
+		g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
+
+	channel_send_text(&tracer->channel,
+			  &(struct capture_event){ .kind = CAPTURE_EVENT_FILE,
+						   .file = { file->id, kind, fd } },
+			  name);
+	return file;
+}
+
+static struct file *acquire_vdso(struct tracer *tracer, const struct thread *thread,
+				 const struct proc_mapping *mapping)
+{
+	enum arch_abi abi = mapping->end <= UINT32_MAX ? ARCH_ABI_32 : ARCH_ABI_64;
+	struct file key = { .device = abi };
+	struct file *file = g_hash_table_lookup(tracer->files->by_key, &key);
+
+	return file ? file
+		    : add_file(tracer, &key, CAPTURE_FILE_VDSO, copy_vdso(thread, mapping, abi),
+			       "[vdso]");
+}
+
+static struct file *acquire_file(struct tracer *tracer, const struct thread *thread,
+				 const struct proc_maps *maps, const struct proc_mapping *mapping,
+				 const char *path)
+{
+	struct file facts = { .device = mapping->device, .inode = mapping->inode };
+	struct file *file = g_hash_table_lookup(tracer->files->by_key, &facts);
+	struct stat status;
+
+	/* While something maps it, its inode cannot be another file's. */
+	if (file && (file->users || !file->id))
+		return file;
+
+	int handle = find_file(thread, mapping, path, &status);
+
+	if (handle >= 0) {
+		facts.size = status.st_size;
+		facts.modified = status.st_mtim;
+	}
+	if (file && (handle < 0 || file->size != facts.size ||
+		     memcmp(&file->modified, &facts.modified, sizeof(facts.modified)) != 0)) {
+		forget(tracer, file);
+		file = NULL;
+	}
+	if (!file) {
+		int fd = handle >= 0 ? open_for_reading(handle) : -1;
+
+		file = fd >= 0 ? add_file(tracer, &facts, CAPTURE_FILE_WHOLE, fd, path)
+			       : add_file(tracer, &facts, CAPTURE_FILE_REBUILT,
+					  rebuild(thread, maps, mapping), path);
+	}
+	if (handle >= 0)
+		close(handle);
+	return file;
+}
+
+uint32_t files_acquire(struct tracer *tracer, const struct thread *thread,
+		       const struct proc_maps *maps, const struct proc_mapping *mapping,
+		       const char *path)
+{
+	if (g_str_equal(path, "[vdso]"))
+		return files_retain(tracer->files, acquire_vdso(tracer, thread, mapping)->id);
+	if (!mapping->inode)
+		return 0;
+	return files_retain(tracer->files, acquire_file(tracer, thread, maps, mapping, path)->id);
+}

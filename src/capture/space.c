@@ -1,0 +1,371 @@
+/*
+ * Keeps the front end's view of a process's executable mappings true.
+ *
+ * Nothing announces a change. Before a snapshot, the sizes in statm show most of them. After it,
+ * the kernel is asked about each mapping that any word of the snapshot points into, which shows a
+ * library replaced by another of the same size.
+ */
+#include "tracer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define RESCAN_INTERVAL_NS SECOND
+
+/* Mappings that are not live are read again whenever that takes at most this share of the time. */
+#define RESCAN_COST_RATIO 50
+
+/* Unloading a library, loading another and going back takes longer than this. */
+#define SWAP_BACK_NS (200 * US)
+
+/* A range that loses its library twice within this many ticks may be changing between them too. */
+#define CONTESTED_TICKS 20
+
+#define VACANCIES 16
+
+struct code {
+	struct proc_mapping mapping;
+	uint32_t file;
+	uint64_t confirmed; /* the last confirmation that asked about it */
+};
+
+/* Where a library has been unloaded. */
+struct vacancy {
+	uint64_t start, end;
+	uint64_t noticed_ns;
+	bool contested;
+};
+
+struct space {
+	struct space_facts facts;
+	struct proc_maps *maps;
+	GArray *code; /* of struct code, ascending */
+
+	int statm_fd;
+	uint64_t fixed_pages;
+	uint64_t code_start;
+	bool forked;
+	uint64_t scanned_ns, scan_cost_ns, executed_ns;
+	uint64_t confirmations;
+
+	struct vacancy vacancies[VACANCIES];
+	size_t vacancy_count;
+	uint64_t vacated_ns;
+};
+
+struct space *space_new(const struct proc_stat *stat)
+{
+	struct space *space = g_new(struct space, 1);
+
+	*space = (struct space){ .facts.main_stack = stat->stack_start,
+				 .code = g_array_new(FALSE, FALSE, sizeof(struct code)),
+				 .statm_fd = -1,
+				 .code_start = stat->code_start,
+				 .forked = stat->forked };
+	return space;
+}
+
+static void release_code(struct tracer *tracer, GArray *code)
+{
+	for (guint i = 0; i < code->len; i++)
+		files_release(tracer->files, g_array_index(code, struct code, i).file);
+	g_array_unref(code);
+}
+
+static void close_statm(struct space *space)
+{
+	if (space->statm_fd >= 0)
+		close(space->statm_fd);
+	space->statm_fd = -1;
+}
+
+void space_free(struct tracer *tracer, struct space *space)
+{
+	release_code(tracer, space->code);
+	proc_maps_close(space->maps);
+	close_statm(space);
+	g_free(space);
+}
+
+const struct space_facts *space_facts(const struct space *space)
+{
+	return &space->facts;
+}
+
+static struct code *code_at(const GArray *code, uint64_t address)
+{
+	guint low = 0, high = code->len;
+
+	while (low < high) {
+		guint middle = low + (high - low) / 2;
+		struct code *found = &g_array_index(code, struct code, middle);
+
+		if (address < found->mapping.start)
+			high = middle;
+		else if (address >= found->mapping.end)
+			low = middle + 1;
+		else
+			return found;
+	}
+	return NULL;
+}
+
+/* mprotect() can split a mapping without changing what is there. */
+static bool same_code(const struct proc_mapping *a, const struct proc_mapping *b)
+{
+	return a->inode == b->inode && a->device == b->device &&
+	       (!a->inode || a->start - a->offset == b->start - b->offset);
+}
+
+static void note_vacancy(const struct tracer *tracer, struct space *space,
+			 const struct proc_mapping *mapping, uint64_t time_ns)
+{
+	struct vacancy vacancy = { mapping->start, mapping->end, time_ns, false };
+
+	for (size_t i = 0; i < VACANCIES; i++) {
+		const struct vacancy *old = &space->vacancies[i];
+
+		if (old->start < vacancy.end && vacancy.start < old->end &&
+		    time_ns - old->noticed_ns < CONTESTED_TICKS * period_ns(tracer))
+			vacancy.contested = true;
+	}
+	space->vacancies[space->vacancy_count++ % VACANCIES] = vacancy;
+	space->vacated_ns = time_ns;
+}
+
+static void send_code(struct tracer *tracer, pid_t pid, const GArray *code)
+{
+	g_autofree struct capture_mapping *list = g_new0(struct capture_mapping, code->len);
+
+	for (guint i = 0; i < code->len; i++) {
+		const struct code *entry = &g_array_index(code, struct code, i);
+
+		list[i] = (struct capture_mapping){ entry->mapping.start, entry->mapping.end,
+						    entry->mapping.offset, entry->file };
+	}
+	channel_send(&tracer->channel,
+		     &(struct capture_event){ .kind = CAPTURE_EVENT_MAPPINGS, .pid = pid },
+		     &(struct iovec){ list, code->len * sizeof(*list) }, code->len > 0);
+}
+
+/* Returns whether the list differs from the space's. */
+static bool list_code(struct tracer *tracer, const struct thread *thread, GArray *list)
+{
+	struct space *space = thread->process->space;
+	struct code entry = { 0 };
+	bool changed = false;
+	char path[PATH_MAX];
+
+	while (proc_maps_find(space->maps, PROC_MAPS_NEXT_CODE, entry.mapping.end, &entry.mapping,
+			      NULL)) {
+		const struct code *old = code_at(space->code, entry.mapping.start);
+
+		if (old && same_code(&old->mapping, &entry.mapping) &&
+		    old->mapping.start == entry.mapping.start && old->mapping.end == entry.mapping.end) {
+			entry.file = files_retain(tracer->files, old->file);
+		} else {
+			uint64_t start = entry.mapping.start;
+
+			if (!proc_maps_find(space->maps, PROC_MAPS_NEXT_CODE, start, &entry.mapping, path))
+				break;
+			entry.file = files_acquire(tracer, thread, space->maps, &entry.mapping, path);
+			if (g_str_equal(path, "[vdso]")) {
+				space->facts.vdso_start = entry.mapping.start;
+				space->facts.vdso_end = entry.mapping.end;
+			}
+			changed = true;
+		}
+		g_array_append_val(list, entry);
+	}
+	return changed || list->len != space->code->len;
+}
+
+static void notice_exec(struct tracer *tracer, struct thread *thread, uint64_t time_ns)
+{
+	struct space *space = thread->process->space;
+	const struct proc_stat *stat = &thread->stat;
+	bool leader = thread->tid == thread->process->pid;
+
+	/* These are set late in an exec. */
+	if (stat->code_start <= 1 || !stat->stack_start)
+		return;
+	if (stat->code_start != space->code_start || stat->stack_start != space->facts.main_stack ||
+	    (leader && space->forked && !stat->forked)) {
+		/* Without a leader they were unknown, not different. */
+		if (leader || space->facts.main_stack) {
+			process_announce(tracer, thread->process->pid, stat);
+			space->executed_ns = time_ns;
+		}
+		space->code_start = stat->code_start;
+		space->facts.main_stack = stat->stack_start;
+		space->forked = false;
+	}
+	space->facts.abi = stat->stack_start <= UINT32_MAX ? ARCH_ABI_32 : ARCH_ABI_64;
+}
+
+static void rescan(struct tracer *tracer, struct thread *thread)
+{
+	struct space *space = thread->process->space;
+	uint64_t began_ns = now_ns();
+
+	/* An open maps file stays with the memory it was opened on, even after an exec. */
+	struct proc_maps *maps = proc_maps_open(thread->process->pid, thread->tid);
+
+	space->scanned_ns = began_ns;
+	if (!maps || !thread_read_stat(tracer, thread)) {
+		proc_maps_close(maps);
+		return;
+	}
+	proc_maps_close(space->maps);
+	space->facts.maps = space->maps = maps;
+	space->facts.generation++;
+	notice_exec(tracer, thread, began_ns);
+
+	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct code));
+
+	if (list_code(tracer, thread, list))
+		send_code(tracer, thread->process->pid, list);
+	for (guint i = 0; i < space->code->len && space->executed_ns != began_ns; i++) {
+		const struct code *old = &g_array_index(space->code, struct code, i);
+		const struct code *now = code_at(list, old->mapping.start);
+
+		if (old->file && (!now || !same_code(&old->mapping, &now->mapping)))
+			note_vacancy(tracer, space, &old->mapping, began_ns);
+	}
+	release_code(tracer, space->code);
+	space->code = list;
+	space->scan_cost_ns = now_ns() - began_ns;
+}
+
+/* All pages but data and stack: allocating memory leaves it alone, loading a library does not. */
+static uint64_t read_fixed_pages(const struct tracer *tracer, const struct thread *thread)
+{
+	struct space *space = thread->process->space;
+	uint64_t field[6] = { 0 };
+	char text[128], *next = text;
+
+	/* The file may be that of a thread which has ended since. */
+	for (int attempt = 0; attempt < 2 && !field[0]; attempt++) {
+		if (attempt)
+			close_statm(space);
+		if (proc_reread(&space->statm_fd, tracer->keep_below, thread->process->pid, thread->tid,
+				"statm", next = text, sizeof(text)) > 0)
+			for (size_t i = 0; i < G_N_ELEMENTS(field); i++)
+				field[i] = strtoull(next, &next, 10);
+	}
+	return field[0] - field[5];
+}
+
+static bool is_unsettled(const struct tracer *tracer, const struct space *space, uint64_t time_ns)
+{
+	return space->vacated_ns && time_ns - space->vacated_ns < CONTESTED_TICKS * period_ns(tracer);
+}
+
+void space_prepare(struct tracer *tracer, struct thread *thread)
+{
+	struct space *space = thread->process->space;
+	uint64_t fixed_pages = read_fixed_pages(tracer, thread);
+	uint64_t time_ns = now_ns();
+	uint64_t interval_ns = RESCAN_INTERVAL_NS;
+
+	if (space->maps && !proc_maps_are_live(space->maps))
+		interval_ns = MIN(interval_ns, space->scan_cost_ns * RESCAN_COST_RATIO);
+	if (fixed_pages != space->fixed_pages || time_ns - space->scanned_ns > interval_ns ||
+	    is_unsettled(tracer, space, time_ns)) {
+		space->fixed_pages = fixed_pages;
+		rescan(tracer, thread);
+		time_ns = now_ns();
+	}
+	thread->prepared_ns = time_ns;
+}
+
+typedef bool address_test(struct space *space, uint64_t address, const void *data);
+
+/* Tries the program counter, and each word of the stack that lies in [low, high). */
+static bool any_address(struct space *space, const struct snapshot *snapshot, uint64_t low,
+			uint64_t high, address_test *test, const void *data)
+{
+	size_t word_size = arch_word_size(snapshot->regs.abi);
+	uint64_t mask = word_size == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+	uint64_t sp = snapshot->regs.value[ARCH_REG_SP];
+
+	if (test(space, snapshot->regs.value[ARCH_REG_PC], data))
+		return true;
+	for (size_t i = 0; i < G_N_ELEMENTS(snapshot->regions); i++) {
+		const struct stack_region *region = &snapshot->regions[i];
+
+		for (size_t at = i == 0 ? sp - region->start : 0;
+		     at + sizeof(uint64_t) <= region->size; at += word_size) {
+			uint64_t word;
+
+			memcpy(&word, region->bytes + at, sizeof(word));
+			word &= mask;
+			if (word - low < high - low && test(space, word, data))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool is_stale(struct space *space, uint64_t address, const void *unused G_GNUC_UNUSED)
+{
+	struct code *code = code_at(space->code, address);
+	struct proc_mapping now;
+
+	if (!code || code->confirmed == space->confirmations)
+		return false;
+	code->confirmed = space->confirmations;
+	return !proc_maps_find(space->maps, PROC_MAPS_AT, address, &now, NULL) ||
+	       !same_code(&code->mapping, &now);
+}
+
+static bool is_inside(struct space *space G_GNUC_UNUSED, uint64_t address, const void *data)
+{
+	const struct vacancy *vacancy = data;
+
+	return address >= vacancy->start && address < vacancy->end;
+}
+
+static bool needs_rescan(const struct tracer *tracer, struct space *space,
+			 const struct snapshot *snapshot)
+{
+	if (!space->maps || !code_at(space->code, snapshot->regs.value[ARCH_REG_PC]))
+		return true;
+	if (!proc_maps_are_live(space->maps))
+		return is_unsettled(tracer, space, now_ns());
+	space->confirmations++;
+	return any_address(space, snapshot, g_array_index(space->code, struct code, 0).mapping.start,
+			   g_array_index(space->code, struct code, space->code->len - 1).mapping.end,
+			   is_stale, NULL);
+}
+
+bool space_confirm(struct tracer *tracer, struct thread *thread, const struct snapshot *snapshot)
+{
+	struct space *space = thread->process->space;
+
+	if (needs_rescan(tracer, space, snapshot))
+		rescan(tracer, thread);
+
+	/* A stop waits for an exec to end, and then finds the thread in the new program. */
+	if (space->executed_ns > thread->prepared_ns)
+		return space->executed_ns - thread->held_ns < SWAP_BACK_NS &&
+		       code_at(space->code, snapshot->regs.value[ARCH_REG_PC]);
+	if (!space->vacated_ns)
+		return true;
+
+	uint64_t time_ns = now_ns();
+	bool slow = time_ns - thread->prepared_ns > SWAP_BACK_NS && is_unsettled(tracer, space, time_ns);
+
+	for (size_t i = 0; i < VACANCIES; i++) {
+		const struct vacancy *vacancy = &space->vacancies[i];
+
+		if ((vacancy->noticed_ns > thread->prepared_ns || (slow && vacancy->contested)) &&
+		    any_address(space, snapshot, vacancy->start, vacancy->end, is_inside, vacancy))
+			return false;
+	}
+	return true;
+}
