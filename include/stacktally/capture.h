@@ -43,6 +43,7 @@ struct capture_options {
 	double rate_hz;
 	unsigned rounds;
 	uint64_t duration_ns; /* 0: no limit */
+	uint64_t part_ns;     /* if not 0, every thread is sampled afresh this often */
 	size_t max_stack_bytes;
 	double budget; /* the share of a thread's time that stops may take */
 };
@@ -54,16 +55,15 @@ enum capture_state {
 	CAPTURE_ASLEEP,
 	CAPTURE_UNKNOWN,
 	CAPTURE_COVERED, /* running, and the stop-free source has its stacks */
-	CAPTURE_TIMED,	 /* from that source: it stands for `period_ns` of CPU time, not for a tick */
+	CAPTURE_TIMED, /* from that source: it stands for `period_ns` of CPU time, not for a tick */
 };
 
-/* Why a sample has no snapshot. For CAPTURE_COVERED, what the source cannot see. */
+/* Why a sample has no snapshot. */
 enum capture_gap {
 	CAPTURE_GAP_NONE,
 	CAPTURE_GAP_LATE,
 	CAPTURE_GAP_REALTIME,
 	CAPTURE_GAP_SLIDING,
-	CAPTURE_GAP_KERNEL,
 	CAPTURE_GAP_FORKED,
 	CAPTURE_GAP_REMAPPED,
 	CAPTURE_GAP_DENIED,
@@ -80,7 +80,8 @@ struct capture_counters {
 struct capture_sample {
 	enum capture_state state;
 	enum capture_gap gap;
-	bool in_call; /* a stop found it leaving a system call */
+	bool in_call;	     /* a stop found it leaving a system call */
+	bool user_mode_only; /* the stop-free source is not allowed to see its kernel mode */
 	uint64_t tick;
 	uint64_t period_ns;
 	struct capture_counters counters;
@@ -115,12 +116,12 @@ enum capture_note {
 };
 
 enum capture_event_kind {
-	CAPTURE_EVENT_STARTED,	   /* `origin_ns` */
-	CAPTURE_EVENT_FAILED,	   /* `status`, and a message as data */
-	CAPTURE_EVENT_FILE,	   /* `file`, and its path as data */
-	CAPTURE_EVENT_FILE_END,	   /* `file`: nothing maps it any more */
-	CAPTURE_EVENT_PROCESS,	   /* `process`, and its command as data; again after an exec */
-	CAPTURE_EVENT_MAPPINGS,	   /* capture_mapping as data; they hold for the samples that follow */
+	CAPTURE_EVENT_STARTED,	/* `origin_ns` */
+	CAPTURE_EVENT_FAILED,	/* `status`, and a message as data */
+	CAPTURE_EVENT_FILE,	/* `file`, and its path as data */
+	CAPTURE_EVENT_FILE_END, /* `file`: nothing maps it any more */
+	CAPTURE_EVENT_PROCESS,	/* `process`, and its command as data; again after an exec */
+	CAPTURE_EVENT_MAPPINGS, /* capture_mapping as data; they hold for the samples that follow */
 	CAPTURE_EVENT_PROCESS_END, /* after the end of its threads */
 	CAPTURE_EVENT_THREAD,	   /* `name`; again when that changes */
 	CAPTURE_EVENT_SAMPLE,	   /* `sample`; see capture_event_snapshot() */
@@ -128,6 +129,7 @@ enum capture_event_kind {
 	CAPTURE_EVENT_THREAD_END,
 	CAPTURE_EVENT_NOTE,	/* `note`, and its text as data */
 	CAPTURE_EVENT_PROGRESS, /* `totals`, ten times a second */
+	CAPTURE_EVENT_PART,	/* `totals`; no sample lasts beyond this time */
 	CAPTURE_EVENT_ENDED,	/* `totals`; the threads still there end now */
 	CAPTURE_EVENT_EXITED,	/* `status`: the launched command's wait status */
 };

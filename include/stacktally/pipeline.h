@@ -19,6 +19,7 @@ struct pipeline *pipeline_start(const struct pipeline_options *options, GError *
 enum pipeline_state {
 	PIPELINE_RUNNING,
 	PIPELINE_FLUSHED, /* still running, and the live profile has just grown */
+	PIPELINE_PART,	  /* `part_ns` has passed and the recording is finished: give it another */
 	PIPELINE_ENDED,
 	PIPELINE_FAILED, /* the output or the tracer failed; sampling has ended */
 };
@@ -27,8 +28,12 @@ enum pipeline_state {
  * handles the news. It flushes about once a second. `error` is set with PIPELINE_FAILED. */
 enum pipeline_state pipeline_step(struct pipeline *pipeline, int wake_fd, GError **error);
 
+/* After PIPELINE_PART: goes on with a recording that stands alone. */
+void pipeline_continue(struct pipeline *pipeline, int fd, struct profile *live);
+
 /* Asks the tracer to end. Keep stepping until PIPELINE_ENDED. */
 void pipeline_stop(struct pipeline *pipeline);
 
-/* Waits for a launched command, frees the pipeline, and returns the command's wait status, or 0. */
+/* Ends sampling, waits for a launched command, frees the pipeline, and returns the command's wait
+ * status, or 0. */
 int pipeline_close(struct pipeline *pipeline);

@@ -47,9 +47,11 @@ static void adjust(struct tracer *tracer, double elapsed_ns, double cpu_ns)
 	struct budget *budget = &tracer->budget;
 	bool crowded = budget->running > CROWD_PER_CPU * budget->cpus;
 	const double pressures[PRESSURE_COUNT] = {
-		[PRESSURE_STALL] = (double)budget->worst_stall_ns / elapsed_ns / tracer->options->budget,
+		[PRESSURE_STALL] =
+			(double)budget->worst_stall_ns / elapsed_ns / tracer->options->budget,
 		[PRESSURE_TRACER] = cpu_ns / elapsed_ns / TRACER_SHARE,
-		[PRESSURE_CROWD] = crowded ? cpu_ns / elapsed_ns / (CROWDED_SHARE * budget->cpus) : 0,
+		[PRESSURE_CROWD] =
+			crowded ? cpu_ns / elapsed_ns / (CROWDED_SHARE * budget->cpus) : 0,
 	};
 	enum pressure worst = PRESSURE_STALL;
 
@@ -100,15 +102,17 @@ void budget_report(struct tracer *tracer)
 	if (lost <= NOTABLE_LOSS * (ticks + lost))
 		return;
 
-	g_autofree char *stalls = g_strdup_printf("stops would have taken over %g%% of a thread's time",
-						  tracer->options->budget * 100);
+	g_autofree char *stalls =
+		g_strdup_printf("stops would have taken over %g%% of a thread's time",
+				tracer->options->budget * 100);
 	const char *const causes[PRESSURE_COUNT] = {
 		[PRESSURE_STALL] = stalls,
 		[PRESSURE_TRACER] = "the tracer could not keep up",
 		[PRESSURE_CROWD] = "the target needs every CPU",
 	};
 
-	emit_note(tracer, CAPTURE_NOTE_RATE, "The rate was lowered from %g Hz to %.0f Hz on average: %s.",
+	emit_note(tracer, CAPTURE_NOTE_RATE,
+		  "The rate was lowered from %g Hz to %.0f Hz on average: %s.",
 		  tracer->options->rate_hz,
 		  ticks * SECOND / (double)(tracer->ended_ns - tracer->origin_ns), causes[worst]);
 }

@@ -163,7 +163,8 @@ struct capture *capture_start(const struct capture_options *options, GError **er
 
 	struct capture *capture = g_new(struct capture, 1);
 
-	*capture = (struct capture){ .tracer = tracer, .fd = sockets[0], .bytes = g_byte_array_new() };
+	*capture =
+		(struct capture){ .tracer = tracer, .fd = sockets[0], .bytes = g_byte_array_new() };
 
 	const struct capture_event *event = wait_for_event(capture);
 

@@ -111,7 +111,8 @@ void discovery_update(struct tracer *tracer, uint64_t time_ns)
 			if (!probe(tracer, tid))
 				g_array_append_val(discovery->unborn, tid);
 		discovery->last_pid = last_pid;
-		if (since_scan_ns < MAX(SCAN_INTERVAL_NS, discovery->scan_cost_ns * SCAN_COST_RATIO))
+		if (since_scan_ns <
+		    MAX(SCAN_INTERVAL_NS, discovery->scan_cost_ns * SCAN_COST_RATIO))
 			return;
 	} else if (since_scan_ns < discovery->scan_cost_ns * URGENT_SCAN_COST_RATIO) {
 		return;

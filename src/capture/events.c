@@ -13,8 +13,8 @@
 static void stamp(struct tracer *tracer, struct capture_event *event, uint64_t time_ns,
 		  uint64_t patience_ns)
 {
-	uint64_t flush_ns = channel_backlog(&tracer->channel) > BATCH_BYTES ? time_ns
-									   : time_ns + patience_ns;
+	uint64_t flush_ns =
+		channel_backlog(&tracer->channel) > BATCH_BYTES ? time_ns : time_ns + patience_ns;
 
 	event->time_ns = time_ns - MIN(time_ns, tracer->origin_ns);
 	if (!tracer->flush_ns || flush_ns < tracer->flush_ns)
@@ -71,10 +71,12 @@ void emit_sample(struct tracer *tracer, struct thread *thread, const struct tick
 			sample->region_start[i] = region->start;
 			sample->region_size[i] = region->size;
 			if (region->size)
-				data[pieces++] = (struct iovec){ (void *)region->bytes, region->size };
+				data[pieces++] =
+					(struct iovec){ (void *)region->bytes, region->size };
 		}
 	}
 	sample->tick = tick->number;
+	sample->user_mode_only = thread->ring && !ring_sees_kernel(thread->ring);
 	sample->counters = (struct capture_counters){ thread->counters.cpu_ns,
 						      thread->counters.delay_ns, thread->stall_ns };
 
@@ -97,6 +99,6 @@ void emit_sample(struct tracer *tracer, struct thread *thread, const struct tick
 void emit_gap(struct tracer *tracer, struct thread *thread, const struct tick *tick,
 	      enum capture_state state, enum capture_gap gap)
 {
-	emit_sample(tracer, thread, tick, &(struct capture_sample){ .state = state, .gap = gap }, NULL,
-		    NULL);
+	emit_sample(tracer, thread, tick, &(struct capture_sample){ .state = state, .gap = gap },
+		    NULL, NULL);
 }

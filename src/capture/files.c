@@ -159,7 +159,8 @@ static int find_file(const struct thread *thread, const struct proc_mapping *map
 		handle = keep_if_mapped(proc_open(tid, 0, "exe", O_PATH), mapping, status);
 
 	/* This one takes privilege. */
-	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+	snprintf(name, sizeof(name), "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+		 mapping->end);
 	if (handle < 0)
 		handle = keep_if_mapped(proc_open(tid, 0, name, O_PATH), mapping, status);
 	return handle < 0 ? find_among_descriptors(thread, mapping, path, status) : handle;
@@ -215,8 +216,8 @@ static int rebuild(const struct thread *thread, const struct proc_maps *maps,
 }
 
 /* Every 64-bit process has the same vDSO, and our own can be read whatever the target allows. */
-static int copy_vdso(const struct thread *thread,
-		     const struct proc_mapping *mapping, enum arch_abi abi)
+static int copy_vdso(const struct thread *thread, const struct proc_mapping *mapping,
+		     enum arch_abi abi)
 {
 	int fd = memfd_create("vdso", MFD_CLOEXEC);
 	const void *own = (const void *)getauxval(AT_SYSINFO_EHDR);
@@ -246,8 +247,8 @@ static struct file *add_file(struct tracer *tracer, const struct file *facts,
 	file->id = ++files->last_id;
 	g_hash_table_insert(files->by_id, GUINT_TO_POINTER(file->id), file);
 
-	g_autofree char *name =
-		g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
+	g_autofree char *name = g_strndup(
+		path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
 
 	channel_send_text(&tracer->channel,
 			  &(struct capture_event){ .kind = CAPTURE_EVENT_FILE,

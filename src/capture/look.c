@@ -141,7 +141,8 @@ static bool sample_unless_running(struct tracer *tracer, struct thread *thread,
 }
 
 /* A tracer that shares a CPU wakes when the thread there goes to sleep, and so would only ever see
- * it asleep. A normal thread that still runs was preempted at a time of the scheduler's choosing. */
+ * it asleep. A normal thread that still runs was preempted at a time of the scheduler's choosing.
+ */
 static bool is_too_late(const struct tracer *tracer, const struct thread *thread,
 			enum sighting sighting, uint64_t ran_ns)
 {
@@ -247,8 +248,8 @@ static void look_at_process(struct tracer *tracer, struct process *process)
 		look_at_first(tracer, &process->awake, process->awake.length);
 		return;
 	}
-	process->parked_due += PARKED_READS_PER_SECOND * (double)period_ns(tracer) / SECOND * parked /
-			       (double)tracer->parked;
+	process->parked_due += PARKED_READS_PER_SECOND * (double)period_ns(tracer) / SECOND *
+			       parked / (double)tracer->parked;
 
 	bool all = process->parked_due >= parked || tracer->options->schedule == CAPTURE_CENSUS;
 	uint64_t clock_ns = all ? 0 : process_clock_ns(process);
@@ -278,7 +279,8 @@ static enum capture_gap obstacle(struct tracer *tracer, struct thread *thread)
 	struct sched_param scheduling = { 0 };
 
 	/* Without a kept descriptor, only its start time tells it from a stranger with its id. */
-	if ((thread->schedstat_fd < 0 || is_young_fork(thread)) && !thread_read_stat(tracer, thread))
+	if ((thread->schedstat_fd < 0 || is_young_fork(thread)) &&
+	    !thread_read_stat(tracer, thread))
 		return CAPTURE_GAP_HELD;
 	if (is_young_fork(thread))
 		return CAPTURE_GAP_FORKED;
@@ -302,7 +304,8 @@ static void stop_runner(struct tracer *tracer, struct thread *thread)
 	space_prepare(tracer, thread);
 	while (start == STOP_RETRY) {
 		if (now_ns() - thread->looked_ns > FRESH_NS &&
-		    !sample_unless_running(tracer, thread, sight(tracer, thread, &sleeper), &sleeper))
+		    !sample_unless_running(tracer, thread, sight(tracer, thread, &sleeper),
+					   &sleeper))
 			return;
 		start = stop_start(tracer, thread);
 	}
@@ -345,7 +348,7 @@ static void sample_runner(struct tracer *tracer, struct thread *thread)
 	if (thread->ring && tracer->options->schedule == CAPTURE_CENSUS)
 		thread_owe_sample(tracer, thread);
 	else if (thread->ring)
-		emit_gap(tracer, thread, &tracer->tick, CAPTURE_COVERED, ring_blind_spot(thread->ring));
+		emit_gap(tracer, thread, &tracer->tick, CAPTURE_COVERED, CAPTURE_GAP_NONE);
 	else if (gap != CAPTURE_GAP_NONE)
 		emit_gap(tracer, thread, &tracer->tick, CAPTURE_RUNNING, gap);
 	else

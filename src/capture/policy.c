@@ -16,12 +16,12 @@
 #define EVIDENCE_TICKS 1000
 
 /* A program that catches one of these expects it to be the last. 32 and 33 are glibc's own. */
-#define RARE_SIGNALS                                                                           \
-	(PROC_SIGNAL_BIT(SIGHUP) | PROC_SIGNAL_BIT(SIGINT) | PROC_SIGNAL_BIT(SIGQUIT) |        \
-	 PROC_SIGNAL_BIT(SIGILL) | PROC_SIGNAL_BIT(SIGTRAP) | PROC_SIGNAL_BIT(SIGABRT) |       \
-	 PROC_SIGNAL_BIT(SIGBUS) | PROC_SIGNAL_BIT(SIGFPE) | PROC_SIGNAL_BIT(SIGSEGV) |        \
-	 PROC_SIGNAL_BIT(SIGPIPE) | PROC_SIGNAL_BIT(SIGTERM) | PROC_SIGNAL_BIT(SIGSYS) |       \
-	 PROC_SIGNAL_BIT(SIGXCPU) | PROC_SIGNAL_BIT(SIGXFSZ) | PROC_SIGNAL_BIT(32) |           \
+#define RARE_SIGNALS                                                                     \
+	(PROC_SIGNAL_BIT(SIGHUP) | PROC_SIGNAL_BIT(SIGINT) | PROC_SIGNAL_BIT(SIGQUIT) |  \
+	 PROC_SIGNAL_BIT(SIGILL) | PROC_SIGNAL_BIT(SIGTRAP) | PROC_SIGNAL_BIT(SIGABRT) | \
+	 PROC_SIGNAL_BIT(SIGBUS) | PROC_SIGNAL_BIT(SIGFPE) | PROC_SIGNAL_BIT(SIGSEGV) |  \
+	 PROC_SIGNAL_BIT(SIGPIPE) | PROC_SIGNAL_BIT(SIGTERM) | PROC_SIGNAL_BIT(SIGSYS) | \
+	 PROC_SIGNAL_BIT(SIGXCPU) | PROC_SIGNAL_BIT(SIGXFSZ) | PROC_SIGNAL_BIT(32) |     \
 	 PROC_SIGNAL_BIT(33))
 
 /* The threads of a pool share a signal mask, so a few stand for all. */
@@ -50,7 +50,8 @@ enum reason policy_reason(const struct tracer *tracer, const struct thread *thre
 
 static const char *const reason_texts[] = {
 	[REASON_REFUSED] = "ptrace was refused",
-	[REASON_REALTIME] = "real-time threads leave the tracer no CPU from which to stop it safely",
+	[REASON_REALTIME] =
+		"real-time threads leave the tracer no CPU from which to stop it safely",
 	[REASON_STARVED] = "busy threads kept the tracer from its CPU",
 	[REASON_SLIDING] = "its stops kept landing on system calls",
 	[REASON_REPAIRS] = "its transfers kept needing repair",
@@ -75,8 +76,9 @@ void policy_choose_source(struct tracer *tracer, struct thread *thread)
 		return;
 	}
 	if (!thread->moved && reason != REASON_ASKED)
-		emit_note(tracer, CAPTURE_NOTE_MOVED, "Thread %d (%s) was sampled without stops: %s.",
-			  thread->tid, thread->stat.name, reason_texts[reason]);
+		emit_note(tracer, CAPTURE_NOTE_MOVED,
+			  "Thread %d (%s) was sampled without stops: %s.", thread->tid,
+			  thread->stat.name, reason_texts[reason]);
 	thread->moved = reason;
 }
 
@@ -89,7 +91,8 @@ static void forget_half(struct evidence *evidence, const struct proc_stat *stat)
 }
 
 /* The interrupt takes a microsecond or two to arrive, and a system call made meanwhile takes the
- * stop. The kernel's split of user and system time comes from its own timer, which does not slide. */
+ * stop. The kernel's split of user and system time comes from its own timer, which does not slide.
+ */
 static void weigh_sliding(struct tracer *tracer, struct thread *thread)
 {
 	struct evidence *evidence = &thread->evidence;
@@ -161,9 +164,11 @@ static bool any_sibling_takes(const struct thread *thread, const GQueue *sibling
 {
 	unsigned asked = 0;
 
-	for (const GList *link = siblings->head; link && asked < MAX_SIBLINGS_ASKED; link = link->next) {
+	for (const GList *link = siblings->head; link && asked < MAX_SIBLINGS_ASKED;
+	     link = link->next) {
 		const struct thread *sibling = link->data;
-		uint64_t harmful = sibling == thread ? 0 : harmful_signals(sibling, caught, ignored);
+		uint64_t harmful =
+			sibling == thread ? 0 : harmful_signals(sibling, caught, ignored);
 		struct proc_status status;
 
 		asked += harmful != 0;
@@ -194,10 +199,12 @@ void policy_review_signals(struct tracer *tracer, struct thread *thread)
 	if ((!addressed && !has_children) || !proc_status(process->pid, thread->tid, &status))
 		return;
 
-	uint64_t caught = (addressed | (has_children ? child : 0)) & status.caught & ~status.blocked;
+	uint64_t caught =
+		(addressed | (has_children ? child : 0)) & status.caught & ~status.blocked;
 	uint64_t ignored = has_children ? child & ~status.blocked : 0;
 
 	thread->evidence.misroutes_signals =
-		(caught || ignored) && (any_sibling_takes(thread, &process->awake, caught, ignored) ||
-					any_sibling_takes(thread, &process->parked, caught, ignored));
+		(caught || ignored) &&
+		(any_sibling_takes(thread, &process->awake, caught, ignored) ||
+		 any_sibling_takes(thread, &process->parked, caught, ignored));
 }

@@ -23,7 +23,13 @@
 	(MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_ZEROCOPY | MSG_WAITFORONE)
 
 /* struct msghdr and struct mmsghdr in machine words, which are the same in both ABIs. */
-enum { MSG_IOV = 2, MSG_IOVLEN = 3, MSG_CONTROL = 4, MSGHDR_WORDS = 7, MMSGHDR_WORDS = 8 };
+enum {
+	MSG_IOV = 2,
+	MSG_IOVLEN = 3,
+	MSG_CONTROL = 4,
+	MSGHDR_WORDS = 7,
+	MMSGHDR_WORDS = 8
+};
 
 struct plan {
 	const struct tracer *tracer;

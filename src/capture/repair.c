@@ -18,14 +18,15 @@
 #define ERESTARTNOHAND 514
 #define ERESTART_RESTARTBLOCK 516
 
-/* The stub goes at the very end of the vDSO, and only if that and the bytes before it are unused. */
+/* The stub goes at the very end of the vDSO, and only if that and the bytes before it are unused.
+ */
 #define STUB_SPACE 128
 #define STUB_MARGIN 64
 
 /* A call that keeps being interrupted although no signal comes is left to the program. */
 #define MAX_FRUITLESS_ROUNDS 4
 
-#define IGNORED_BY_DEFAULT                                                            \
+#define IGNORED_BY_DEFAULT                                                               \
 	(PROC_SIGNAL_BIT(SIGCHLD) | PROC_SIGNAL_BIT(SIGCONT) | PROC_SIGNAL_BIT(SIGURG) | \
 	 PROC_SIGNAL_BIT(SIGWINCH))
 
@@ -77,8 +78,8 @@ static uint64_t install_stub(const struct thread *thread, enum arch_abi abi)
 
 	g_assert(size <= sizeof(wanted));
 	memcpy(wanted, code, size);
-	if (!facts->vdso_end ||
-	    proc_read_memory(thread->tid, address - STUB_MARGIN, found, sizeof(found)) < sizeof(found))
+	if (!facts->vdso_end || proc_read_memory(thread->tid, address - STUB_MARGIN, found,
+						 sizeof(found)) < sizeof(found))
 		return 0;
 	if (memcmp(found + STUB_MARGIN, wanted, sizeof(wanted)) == 0)
 		return address;
@@ -239,7 +240,8 @@ static bool begin(struct tracer *tracer, struct thread *thread, struct stop *sto
 
 	if (cut->done == -EINTR && cut->row->interrupt != ARCH_INTERRUPT_RESUMES) {
 		restart_call(tracer, thread, stop);
-		if (cut->row->interrupt != ARCH_INTERRUPT_CONNECT || really_interrupts(thread, stop))
+		if (cut->row->interrupt != ARCH_INTERRUPT_CONNECT ||
+		    really_interrupts(thread, stop))
 			return false;
 	} else {
 		if (cut->done < 0 || cut->row->transfer == ARCH_TRANSFER_NONE ||

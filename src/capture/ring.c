@@ -64,7 +64,8 @@ static int open_event(pid_t tid, struct ring *ring)
 	ring->sees_kernel = fd >= 0;
 	attr.exclude_kernel = 1;
 	return fd >= 0 ? fd
-		       : (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+		       : (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1,
+				      PERF_FLAG_FD_CLOEXEC);
 }
 
 bool ring_is_allowed(void)
@@ -77,8 +78,8 @@ bool ring_is_allowed(void)
 static void draw_period(struct tracer *tracer, struct ring *ring)
 {
 	ring->mean_period_ns = period_ns(tracer);
-	ring->period_ns =
-		(uint64_t)(g_rand_double_range(tracer->random, 0.85, 1.15) * (double)period_ns(tracer));
+	ring->period_ns = (uint64_t)(g_rand_double_range(tracer->random, 0.85, 1.15) *
+				     (double)period_ns(tracer));
 	if (tracer->options->schedule == CAPTURE_CENSUS)
 		ring->period_ns = CENSUS_PERIOD_NS;
 	ring->samples = 0;
@@ -88,8 +89,8 @@ static bool map_ring(struct ring *ring)
 {
 	for (size_t size = RING_BYTES; size >= LEAST_RING_BYTES; size /= 2) {
 		ring->mapped_bytes = size + (size_t)getpagesize();
-		ring->page =
-			mmap(NULL, ring->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+		ring->page = mmap(NULL, ring->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+				  ring->fd, 0);
 		if (ring->page != MAP_FAILED)
 			return true;
 	}
@@ -152,9 +153,9 @@ void ring_close(struct thread *thread)
 	g_clear_pointer(&thread->ring, g_free);
 }
 
-enum capture_gap ring_blind_spot(const struct ring *ring)
+bool ring_sees_kernel(const struct ring *ring)
 {
-	return ring->sees_kernel ? CAPTURE_GAP_NONE : CAPTURE_GAP_KERNEL;
+	return ring->sees_kernel;
 }
 
 /* Copies from the ring, which wraps around. */
@@ -180,16 +181,19 @@ static void send_sample(struct tracer *tracer, struct thread *thread, uint64_t p
 		return;
 	if (record.stack_size)
 		ring_read(ring, position + sizeof(record) + record.stack_size, &size, sizeof(size));
-	arch_perf_regs(record.regs, record.abi == PERF_SAMPLE_REGS_ABI_32 ? ARCH_ABI_32 : ARCH_ABI_64,
+	arch_perf_regs(record.regs,
+		       record.abi == PERF_SAMPLE_REGS_ABI_32 ? ARCH_ABI_32 : ARCH_ABI_64,
 		       &snapshot.regs);
 	ring_read(ring, position + sizeof(record), tracer->stack_buffer, size);
-	snapshot.regions[0] =
-		(struct stack_region){ snapshot.regs.value[ARCH_REG_SP], size, tracer->stack_buffer };
+	snapshot.regions[0] = (struct stack_region){ snapshot.regs.value[ARCH_REG_SP], size,
+						     tracer->stack_buffer };
 
 	if (tracer->options->schedule != CAPTURE_CENSUS)
 		emit_sample(tracer, thread,
-			    &(struct tick){ .number = tracer->tick.number, .planned_ns = record.time_ns },
-			    &(struct capture_sample){ .state = CAPTURE_TIMED, .period_ns = ring->period_ns },
+			    &(struct tick){ .number = tracer->tick.number,
+					    .planned_ns = record.time_ns },
+			    &(struct capture_sample){ .state = CAPTURE_TIMED,
+						      .period_ns = ring->period_ns },
 			    &snapshot, NULL);
 	else if (thread->owes_sample)
 		emit_sample(tracer, thread, &thread->tick,

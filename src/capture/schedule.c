@@ -114,7 +114,26 @@ static uint64_t draw_interval(struct tracer *tracer)
 {
 	if (tracer->options->schedule == CAPTURE_CENSUS)
 		return period_ns(tracer);
-	return (uint64_t)(g_rand_double_range(tracer->random, 0.5, 1.5) * (double)period_ns(tracer));
+	return (uint64_t)(g_rand_double_range(tracer->random, 0.5, 1.5) *
+			  (double)period_ns(tracer));
+}
+
+static void unsettle(struct tracer *tracer, struct thread *thread, void *unused G_GNUC_UNUSED)
+{
+	ring_drain(tracer, thread);
+	thread->tick = tracer->tick;
+	thread->settled = false;
+	if (thread->parked)
+		thread_set_parked(tracer, thread, false);
+}
+
+static void begin_part(struct tracer *tracer)
+{
+	threads_visit(tracer, unsettle, NULL);
+	tracer->part_ns = tracer->tick.planned_ns;
+	emit(tracer,
+	     &(struct capture_event){ .kind = CAPTURE_EVENT_PART, .totals = tracer->totals },
+	     tracer->part_ns);
 }
 
 static void run_tick(struct tracer *tracer, uint64_t time_ns)
@@ -123,6 +142,9 @@ static void run_tick(struct tracer *tracer, uint64_t time_ns)
 	bool census = tracer->options->schedule == CAPTURE_CENSUS;
 
 	tick->late_ns = census || tick->number == 0 ? 0 : time_ns - tick->planned_ns;
+	if (tracer->options->part_ns &&
+	    tick->planned_ns - tracer->part_ns >= tracer->options->part_ns)
+		begin_part(tracer);
 	discovery_update(tracer, time_ns);
 	placement_review(tracer, time_ns);
 	look_at_all(tracer);
@@ -150,7 +172,8 @@ static void check_for_end(struct tracer *tracer, uint64_t time_ns, uint64_t limi
 		end_sampling(tracer, time_ns);
 	} else if (time_ns >= limit_ns) {
 		end_sampling(tracer, limit_ns);
-	} else if ((options->schedule == CAPTURE_CENSUS && tracer->tick.number >= options->rounds) ||
+	} else if ((options->schedule == CAPTURE_CENSUS &&
+		    tracer->tick.number >= options->rounds) ||
 		   (!options->command && !tracer->processes->len) || tracer->channel.broken) {
 		end_sampling(tracer, time_ns);
 	}

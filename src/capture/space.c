@@ -165,14 +165,17 @@ static bool list_code(struct tracer *tracer, const struct thread *thread, GArray
 		const struct code *old = code_at(space->code, entry.mapping.start);
 
 		if (old && same_code(&old->mapping, &entry.mapping) &&
-		    old->mapping.start == entry.mapping.start && old->mapping.end == entry.mapping.end) {
+		    old->mapping.start == entry.mapping.start &&
+		    old->mapping.end == entry.mapping.end) {
 			entry.file = files_retain(tracer->files, old->file);
 		} else {
 			uint64_t start = entry.mapping.start;
 
-			if (!proc_maps_find(space->maps, PROC_MAPS_NEXT_CODE, start, &entry.mapping, path))
+			if (!proc_maps_find(space->maps, PROC_MAPS_NEXT_CODE, start, &entry.mapping,
+					    path))
 				break;
-			entry.file = files_acquire(tracer, thread, space->maps, &entry.mapping, path);
+			entry.file =
+				files_acquire(tracer, thread, space->maps, &entry.mapping, path);
 			if (g_str_equal(path, "[vdso]")) {
 				space->facts.vdso_start = entry.mapping.start;
 				space->facts.vdso_end = entry.mapping.end;
@@ -252,8 +255,8 @@ static uint64_t read_fixed_pages(const struct tracer *tracer, const struct threa
 	for (int attempt = 0; attempt < 2 && !field[0]; attempt++) {
 		if (attempt)
 			close_statm(space);
-		if (proc_reread(&space->statm_fd, tracer->keep_below, thread->process->pid, thread->tid,
-				"statm", next = text, sizeof(text)) > 0)
+		if (proc_reread(&space->statm_fd, tracer->keep_below, thread->process->pid,
+				thread->tid, "statm", next = text, sizeof(text)) > 0)
 			for (size_t i = 0; i < G_N_ELEMENTS(field); i++)
 				field[i] = strtoull(next, &next, 10);
 	}
@@ -262,7 +265,8 @@ static uint64_t read_fixed_pages(const struct tracer *tracer, const struct threa
 
 static bool is_unsettled(const struct tracer *tracer, const struct space *space, uint64_t time_ns)
 {
-	return space->vacated_ns && time_ns - space->vacated_ns < CONTESTED_TICKS * period_ns(tracer);
+	return space->vacated_ns &&
+	       time_ns - space->vacated_ns < CONTESTED_TICKS * period_ns(tracer);
 }
 
 void space_prepare(struct tracer *tracer, struct thread *thread)
@@ -338,9 +342,10 @@ static bool needs_rescan(const struct tracer *tracer, struct space *space,
 	if (!proc_maps_are_live(space->maps))
 		return is_unsettled(tracer, space, now_ns());
 	space->confirmations++;
-	return any_address(space, snapshot, g_array_index(space->code, struct code, 0).mapping.start,
-			   g_array_index(space->code, struct code, space->code->len - 1).mapping.end,
-			   is_stale, NULL);
+	return any_address(
+		space, snapshot, g_array_index(space->code, struct code, 0).mapping.start,
+		g_array_index(space->code, struct code, space->code->len - 1).mapping.end, is_stale,
+		NULL);
 }
 
 bool space_confirm(struct tracer *tracer, struct thread *thread, const struct snapshot *snapshot)
@@ -358,7 +363,8 @@ bool space_confirm(struct tracer *tracer, struct thread *thread, const struct sn
 		return true;
 
 	uint64_t time_ns = now_ns();
-	bool slow = time_ns - thread->prepared_ns > SWAP_BACK_NS && is_unsettled(tracer, space, time_ns);
+	bool slow = time_ns - thread->prepared_ns > SWAP_BACK_NS &&
+		    is_unsettled(tracer, space, time_ns);
 
 	for (size_t i = 0; i < VACANCIES; i++) {
 		const struct vacancy *vacancy = &space->vacancies[i];

@@ -36,8 +36,8 @@ static void find_extent(const struct space_facts *facts, uint64_t sp, uint64_t t
 
 	/* The main stack may have grown since mappings that are not live were read. */
 	if (!facts->maps || !proc_maps_find(facts->maps, PROC_MAPS_NEXT, sp, &mapping, NULL) ||
-	    (sp < mapping.start && (facts->main_stack < mapping.start ||
-				    facts->main_stack >= mapping.end))) {
+	    (sp < mapping.start &&
+	     (facts->main_stack < mapping.start || facts->main_stack >= mapping.end))) {
 		extent->start = extent->end = extent->top = 0;
 		return;
 	}
@@ -65,7 +65,8 @@ static struct stack_region copy_region(const struct tracer *tracer, const struct
 	bool no_second_chance = tracer->options->schedule == CAPTURE_CENSUS;
 
 	if (!extent->dedicated && !no_second_chance)
-		size = MIN(size, (uint64_t)FIRST_GUESS_BYTES << GROWTH_BITS * thread->stack.shortfalls);
+		size = MIN(size,
+			   (uint64_t)FIRST_GUESS_BYTES << GROWTH_BITS * thread->stack.shortfalls);
 	if (extent->end)
 		size = MIN(size, (extent->top > sp ? extent->top : extent->end) - sp);
 
@@ -90,7 +91,8 @@ void stack_copy(struct tracer *tracer, struct thread *thread, uint64_t thread_bl
 	if (sp < extent->start || sp >= extent->end || extent->generation != facts->generation)
 		find_extent(facts, sp, thread_block, extent);
 
-	const struct stack_region first = copy_region(tracer, thread, extent, sp, tracer->stack_buffer);
+	const struct stack_region first =
+		copy_region(tracer, thread, extent, sp, tracer->stack_buffer);
 
 	snapshot->regions[0] = first;
 	snapshot->regions[1] = (struct stack_region){ 0 };
@@ -118,9 +120,11 @@ void stack_take_hint(struct thread *thread, uint64_t top)
 	uint64_t time_ns = now_ns();
 
 	if (top) {
-		if (extent->dedicated && !extent->shortfalls && top > extent->start && top < extent->end)
+		if (extent->dedicated && !extent->shortfalls && top > extent->start &&
+		    top < extent->end)
 			extent->top = MAX(extent->top, top);
-	} else if (time_ns - extent->hinted_ns > HINT_LAG_NS && extent->shortfalls < MAX_SHORTFALLS) {
+	} else if (time_ns - extent->hinted_ns > HINT_LAG_NS &&
+		   extent->shortfalls < MAX_SHORTFALLS) {
 		extent->hinted_ns = time_ns;
 		extent->shortfalls++;
 		extent->top = 0;

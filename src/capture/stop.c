@@ -169,7 +169,8 @@ static bool service_one(struct tracer *tracer, pid_t prompt_tid)
 	if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 || !info.si_pid)
 		return false;
 	if (info.si_code == CLD_TRAPPED)
-		handle_stop(tracer, &info, info.si_pid == prompt_tid ? ARRIVED_PROMPTLY : ARRIVED_LATER);
+		handle_stop(tracer, &info,
+			    info.si_pid == prompt_tid ? ARRIVED_PROMPTLY : ARRIVED_LATER);
 	else
 		handle_exit(tracer, info.si_pid);
 	return true;
@@ -185,7 +186,8 @@ static void spin_for_stop(struct tracer *tracer, struct thread *thread)
 {
 	uint64_t deadline_ns = thread->held_ns + SPIN_NS;
 
-	if (thread->slow_stops < SLOW_STOPS_TO_GIVE_UP || thread->slow_stops % SPIN_AGAIN_EVERY == 0)
+	if (thread->slow_stops < SLOW_STOPS_TO_GIVE_UP ||
+	    thread->slow_stops % SPIN_AGAIN_EVERY == 0)
 		while (thread->hold == HOLD_INTERRUPTED &&
 		       (service_one(tracer, thread->tid) || now_ns() < deadline_ns))
 			;

@@ -85,7 +85,8 @@ void process_announce(struct tracer *tracer, pid_t pid, const struct proc_stat *
 	struct capture_event event = {
 		.kind = CAPTURE_EVENT_PROCESS,
 		.pid = pid,
-		.process = { .parent = stat->parent == tracer->self ? tracer->front_end : stat->parent,
+		.process = { .parent = stat->parent == tracer->self ? tracer->front_end
+								    : stat->parent,
 			     .rank = proc_mpi_rank(pid) },
 	};
 
@@ -139,8 +140,8 @@ bool thread_read_counters(struct tracer *tracer, struct thread *thread)
 	uint64_t before_ns = thread->counters.cpu_ns;
 	char text[96];
 
-	if (proc_reread(&thread->schedstat_fd, tracer->keep_below, thread->process->pid, thread->tid,
-			"schedstat", text, sizeof(text)) <= 0 ||
+	if (proc_reread(&thread->schedstat_fd, tracer->keep_below, thread->process->pid,
+			thread->tid, "schedstat", text, sizeof(text)) <= 0 ||
 	    !proc_parse_schedstat(text, &thread->counters)) {
 		thread_mark_gone(tracer, thread);
 		return false;
@@ -239,7 +240,8 @@ void targets_sweep(struct tracer *tracer, uint64_t time_ns)
 		if (!is_empty(process))
 			continue;
 		emit(tracer,
-		     &(struct capture_event){ .kind = CAPTURE_EVENT_PROCESS_END, .pid = process->pid },
+		     &(struct capture_event){ .kind = CAPTURE_EVENT_PROCESS_END,
+					      .pid = process->pid },
 		     time_ns);
 		g_hash_table_remove(tracer->process_ids, GINT_TO_POINTER(process->pid));
 		g_ptr_array_remove_index_fast(tracer->processes, i);

@@ -100,7 +100,8 @@ static void sample(struct tracer *tracer)
 	while (!tracer->ended_ns && pthread_create(&thread, NULL, run_schedule, tracer) == 0)
 		pthread_join(thread, NULL);
 	if (!tracer->ended_ns)
-		emit_note(tracer, CAPTURE_NOTE_OTHER, "Sampling ended: no thread could be started.");
+		emit_note(tracer, CAPTURE_NOTE_OTHER,
+			  "Sampling ended: no thread could be started.");
 }
 
 static void finish_thread(struct tracer *tracer, struct thread *thread, void *unused G_GNUC_UNUSED)
@@ -168,23 +169,27 @@ void tracer_main(const struct capture_options *options, int socket)
 
 	if (!start(tracer, &error)) {
 		answer(socket,
-		       &(struct capture_event){ .kind = CAPTURE_EVENT_FAILED, .status = error->code },
+		       &(struct capture_event){ .kind = CAPTURE_EVENT_FAILED,
+						.status = error->code },
 		       error->message);
 		return;
 	}
-	tracer->origin_ns = now_ns();
+	tracer->origin_ns = tracer->part_ns = now_ns();
 	answer(socket,
-	       &(struct capture_event){ .kind = CAPTURE_EVENT_STARTED, .origin_ns = tracer->origin_ns },
+	       &(struct capture_event){ .kind = CAPTURE_EVENT_STARTED,
+					.origin_ns = tracer->origin_ns },
 	       "");
 
 	sample(tracer);
 	threads_visit(tracer, finish_thread, NULL);
 	budget_report(tracer);
 	if (tracer->unfinished_transfers)
-		emit_note(tracer, CAPTURE_NOTE_OTHER,
-			  "%u transfers stayed short after a stop: the target has no room for the repair.",
-			  tracer->unfinished_transfers);
-	emit(tracer, &(struct capture_event){ .kind = CAPTURE_EVENT_ENDED, .totals = tracer->totals },
+		emit_note(
+			tracer, CAPTURE_NOTE_OTHER,
+			"%u transfers stayed short after a stop: the target has no room for the repair.",
+			tracer->unfinished_transfers);
+	emit(tracer,
+	     &(struct capture_event){ .kind = CAPTURE_EVENT_ENDED, .totals = tracer->totals },
 	     tracer->ended_ns);
 	channel_drain(&tracer->channel);
 	if (options->command)

@@ -1,4 +1,5 @@
-/* The state of the tracer process, and what its files offer each other. Times are CLOCK_MONOTONIC. */
+/* The state of the tracer process, and what its files offer each other. Times are CLOCK_MONOTONIC.
+ */
 #pragma once
 
 #include "channel.h"
@@ -68,11 +69,11 @@ struct evidence {
 
 /* How much of a thread's stack to copy. */
 struct stack_extent {
-	uint64_t start, end;  /* the mapping */
-	uint64_t top;	      /* the most that has been needed of it, or 0 */
-	bool dedicated;	      /* the mapping is a stack and nothing else */
-	unsigned shortfalls;  /* how often a copy proved too small */
-	uint64_t generation;  /* of the process's mappings */
+	uint64_t start, end; /* the mapping */
+	uint64_t top;	     /* the most that has been needed of it, or 0 */
+	bool dedicated;	     /* the mapping is a stack and nothing else */
+	unsigned shortfalls; /* how often a copy proved too small */
+	uint64_t generation; /* of the process's mappings */
 	uint64_t hinted_ns;
 };
 
@@ -95,12 +96,12 @@ struct thread {
 	struct arch_call call;	  /* that sleep's, or the last one that a stop interrupted */
 
 	enum hold hold;
-	bool owes_sample;     /* its next stop is the sample of `tick` */
+	bool owes_sample; /* its next stop is the sample of `tick` */
 	struct tick tick;
-	uint64_t prepared_ns; /* when its process's mappings were last checked for it */
-	uint64_t held_ns;     /* when it was last interrupted or resumed */
+	uint64_t prepared_ns;	   /* when its process's mappings were last checked for it */
+	uint64_t held_ns;	   /* when it was last interrupted or resumed */
 	uint64_t interrupted_runs; /* its run count then */
-	unsigned slow_stops;  /* in a row, that were not worth spinning for */
+	unsigned slow_stops;	   /* in a row, that were not worth spinning for */
 	struct repair *repair;
 
 	struct stack_extent stack;
@@ -161,7 +162,7 @@ struct budget {
 struct tracer {
 	const struct capture_options *options;
 	struct channel channel;
-	uint64_t origin_ns, flush_ns, progress_ns;
+	uint64_t origin_ns, part_ns, flush_ns, progress_ns;
 	uint64_t ended_ns; /* 0 while sampling goes on */
 	struct capture_totals totals;
 	struct tick tick;
@@ -404,8 +405,7 @@ void ring_close(struct thread *thread);
 /* Sends the samples that have come in. */
 void ring_drain(struct tracer *tracer, struct thread *thread);
 
-/* What the ring cannot see: CAPTURE_GAP_KERNEL or CAPTURE_GAP_NONE. */
-enum capture_gap ring_blind_spot(const struct ring *ring);
+bool ring_sees_kernel(const struct ring *ring);
 
 /* ---- placement.c ---- */
 

@@ -1,4 +1,8 @@
 stacktally_SOURCES += src/cli/cli.h
+stacktally_SOURCES += src/cli/output.c
+stacktally_SOURCES += src/cli/record.c
+stacktally_SOURCES += src/cli/session.c
+stacktally_SOURCES += src/cli/target.c
 stacktally_SOURCES += src/cli/main.c
 stacktally_SOURCES += src/cli/options.c
 stacktally_SOURCES += src/cli/reading.c

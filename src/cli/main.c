@@ -10,7 +10,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
-	/* record */
+	{ "record", cli_record, "sample a program and print what each library costs" },
 
 	{ "report", cli_report, "Show where the time of a recording went" },
 

@@ -1,0 +1,328 @@
+/* Turns the tracer's events into a recording. */
+#include "roster.h"
+#include "waits.h"
+
+#include <poll.h>
+#include <stacktally/pipeline.h>
+#include <sys/resource.h>
+
+/* Progress comes every tenth of a second, so a flush follows the last within a second. */
+#define FLUSH_INTERVAL_NS 850000000
+
+#define HINT_INTERVAL_NS 50000000
+#define HINT_WORTH_BYTES 4096
+
+struct pipeline {
+	const struct pipeline_options *options;
+	struct capture *capture;
+	struct unwinder *unwinder;
+	struct wait_namer *namer;
+	struct roster roster;
+	char *command;
+	int64_t started_unix_ns;
+
+	/* The recording under way. Its times and totals count from `part_ns` and `part_totals`. */
+	struct books books;
+	uint64_t part_ns, flushed_ns;
+	struct capture_totals part_totals, flushed_totals;
+	uint64_t tick; /* of the latest sample */
+};
+
+void pipeline_continue(struct pipeline *pipeline, int fd, struct profile *live)
+{
+	const struct profile_run run = {
+		.started_unix_ns = pipeline->started_unix_ns + (int64_t)pipeline->part_ns,
+		.rate_hz = pipeline->options->capture.rate_hz,
+		.command = pipeline->command,
+	};
+
+	pipeline->books.writer = profile_writer_new(fd, live, &run);
+}
+
+struct pipeline *pipeline_start(const struct pipeline_options *options, GError **error)
+{
+	const struct capture_options *target = &options->capture;
+	struct capture *capture = capture_start(target, error);
+	struct rlimit limit;
+
+	if (!capture)
+		return NULL;
+
+	/* Every library comes as a descriptor. The command has been started with the old limit. */
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+
+	struct pipeline *pipeline = g_new(struct pipeline, 1);
+
+	*pipeline = (struct pipeline){
+		.options = options,
+		.capture = capture,
+		.unwinder = unwinder_new(),
+		.namer = wait_namer_new(),
+		.command = target->command ? g_strjoinv(" ", target->command)
+					   : proc_command(target->pids[0]),
+		.started_unix_ns = (g_get_real_time() - g_get_monotonic_time()) * 1000 +
+				   (int64_t)capture_origin_ns(capture),
+		.books.period_ns = 1e9 / target->rate_hz,
+	};
+	roster_init(&pipeline->roster, &options->search);
+	pipeline_continue(pipeline, options->fd, options->live);
+	return pipeline;
+}
+
+static uint64_t recording_time(const struct pipeline *pipeline, const struct capture_event *event)
+{
+	return event->time_ns - MIN(event->time_ns, pipeline->part_ns);
+}
+
+static void close_ledger(struct pipeline *pipeline, struct roster_thread *thread, uint64_t end_ns)
+{
+	if (thread->ledger)
+		ledger_close(g_steal_pointer(&thread->ledger), end_ns, pipeline->tick);
+}
+
+/* Processes and threads enter the recording with their first sample. */
+static void open_ledger(struct pipeline *pipeline, struct roster_thread *thread, uint64_t time_ns)
+{
+	struct profile_writer *writer = pipeline->books.writer;
+	struct roster_process *process = thread->process;
+
+	if (process->id == PROFILE_NONE)
+		process->id = profile_write_process(
+			writer, &(struct profile_process){ .pid = process->pid,
+							   .parent_pid = process->parent,
+							   .name = process->name,
+							   .command = process->command,
+							   .host = g_get_host_name(),
+							   .rank = process->rank });
+	if (thread->process_id != process->id)
+		close_ledger(pipeline, thread, time_ns);
+	if (!thread->ledger) {
+		thread->process_id = process->id;
+		thread->id = profile_write_thread(writer,
+						  &(struct profile_thread){ .process = process->id,
+									    .tid = thread->tid,
+									    .name = thread->name });
+		thread->ledger = ledger_new(&pipeline->books, thread->id);
+	} else if (thread->renamed) {
+		profile_write_thread_name(writer, thread->id, thread->name);
+	}
+	thread->renamed = false;
+}
+
+static void hint_stack(struct pipeline *pipeline, struct roster_thread *thread, uint64_t time_ns,
+		       const struct snapshot *snapshot, const struct unwind_stack *stack)
+{
+	uint64_t copied_to = snapshot->regions[0].start + snapshot->regions[0].size;
+
+	if (stack->ran_out &&
+	    (!thread->hinted_ns || time_ns > thread->hinted_ns + HINT_INTERVAL_NS)) {
+		thread->hinted_ns = time_ns + 1;
+		capture_hint_stack(pipeline->capture, thread->tid, 0);
+	} else if (stack->end == UNWIND_COMPLETE && stack->top + HINT_WORTH_BYTES < copied_to &&
+		   stack->top > thread->hinted_top) {
+		thread->hinted_top = stack->top;
+		capture_hint_stack(pipeline->capture, thread->tid, stack->top);
+	}
+}
+
+static void unwind_sample(struct pipeline *pipeline, struct roster_thread *thread,
+			  const struct capture_event *event, struct ledger_entry *entry)
+{
+	const struct unwind_space *space = thread->process->space;
+	struct snapshot snapshot;
+	struct unwind_stack stack;
+	struct profile_wait wait;
+
+	capture_event_snapshot(event, &snapshot);
+	unwinder_run(pipeline->unwinder, space, &snapshot, &stack);
+	hint_stack(pipeline, thread, event->time_ns, &snapshot, &stack);
+	entry->stack = profile_write_stack(pipeline->books.writer, &stack);
+	if (event->sample.state != CAPTURE_ASLEEP)
+		return;
+	wait_namer_describe(pipeline->namer,
+			    &(struct wait_site){ .pid = event->pid,
+						 .tid = event->tid,
+						 .wait = capture_event_wait(event),
+						 .stack = &stack,
+						 .space = space },
+			    &wait);
+	entry->wait = profile_write_wait(pipeline->books.writer, &wait);
+}
+
+static void add_sample(struct pipeline *pipeline, const struct capture_event *event)
+{
+	struct roster_thread *thread = roster_thread(&pipeline->roster, event->tid);
+	struct ledger_entry entry = { .start_ns = recording_time(pipeline, event),
+				      .sample = &event->sample,
+				      .stack = PROFILE_NONE,
+				      .wait = PROFILE_NONE };
+
+	pipeline->tick = MAX(pipeline->tick, event->sample.tick);
+	open_ledger(pipeline, thread, entry.start_ns);
+	if (event->sample.gap == CAPTURE_GAP_NONE && event->sample.state != CAPTURE_COVERED)
+		unwind_sample(pipeline, thread, event, &entry);
+	ledger_add(thread->ledger, &entry);
+}
+
+static void add_note(struct pipeline *pipeline, const struct capture_event *event)
+{
+	static const enum profile_note_kind kinds[] = {
+		[CAPTURE_NOTE_RATE] = PROFILE_NOTE_RATE,
+		[CAPTURE_NOTE_MOVED] = PROFILE_NOTE_MOVED,
+		[CAPTURE_NOTE_REFUSED] = PROFILE_NOTE_REFUSED,
+		[CAPTURE_NOTE_OTHER] = PROFILE_NOTE_OTHER,
+	};
+
+	profile_write_note(pipeline->books.writer, kinds[event->note], event->data);
+}
+
+static struct profile_progress take_progress(struct pipeline *pipeline,
+					     const struct capture_event *event)
+{
+	const struct capture_totals *now = &event->totals, *base = &pipeline->part_totals;
+	uint64_t ticks = now->ticks - pipeline->flushed_totals.ticks;
+
+	if (ticks > 1 && event->time_ns > pipeline->flushed_ns)
+		pipeline->books.period_ns =
+			(double)(event->time_ns - pipeline->flushed_ns) / (double)ticks;
+	pipeline->flushed_ns = event->time_ns;
+	pipeline->flushed_totals = *now;
+	pipeline->tick = now->ticks;
+	return (struct profile_progress){
+		.time_ns = recording_time(pipeline, event),
+		.ticks = now->ticks - base->ticks,
+		.stops = now->stops - base->stops,
+		.stall_ns = now->stall_ns - base->stall_ns,
+		.max_stall_ns = now->max_stall_ns,
+		.restarts = now->restarts - base->restarts,
+		.finished_transfers = now->finished_transfers - base->finished_transfers,
+		.dropped = now->dropped - base->dropped,
+	};
+}
+
+static bool flush(struct pipeline *pipeline, const struct capture_event *event, GError **error)
+{
+	struct profile_progress progress = take_progress(pipeline, event);
+	struct roster_thread *thread;
+	GHashTableIter threads;
+
+	g_hash_table_iter_init(&threads, pipeline->roster.threads);
+	while (g_hash_table_iter_next(&threads, NULL, (void **)&thread))
+		if (thread->ledger)
+			ledger_settle(thread->ledger);
+	return profile_writer_flush(pipeline->books.writer, &progress, error);
+}
+
+static void close_ledgers(struct pipeline *pipeline, uint64_t end_ns)
+{
+	struct roster_thread *thread;
+	GHashTableIter threads;
+
+	g_hash_table_iter_init(&threads, pipeline->roster.threads);
+	while (g_hash_table_iter_next(&threads, NULL, (void **)&thread)) {
+		close_ledger(pipeline, thread, end_ns);
+		thread->process->id = PROFILE_NONE;
+	}
+}
+
+static bool finish(struct pipeline *pipeline, const struct capture_event *event, GError **error)
+{
+	struct profile_progress progress = take_progress(pipeline, event);
+
+	close_ledgers(pipeline, progress.time_ns);
+
+	bool written = profile_writer_finish(pipeline->books.writer, &progress, error);
+
+	g_clear_pointer(&pipeline->books.writer, profile_writer_free);
+	pipeline->part_ns = event->time_ns;
+	pipeline->part_totals = event->totals;
+	return written;
+}
+
+static enum pipeline_state handle(struct pipeline *pipeline, const struct capture_event *event,
+				  GError **error)
+{
+	struct roster_thread *thread;
+
+	switch (event->kind) {
+	case CAPTURE_EVENT_SAMPLE:
+		add_sample(pipeline, event);
+		return PIPELINE_RUNNING;
+	case CAPTURE_EVENT_SLIDING:
+		thread = roster_thread(&pipeline->roster, event->tid);
+		if (thread->ledger)
+			ledger_distrust_calls(thread->ledger);
+		break;
+	case CAPTURE_EVENT_THREAD_END:
+		close_ledger(pipeline, roster_thread(&pipeline->roster, event->tid),
+			     recording_time(pipeline, event));
+		break;
+	case CAPTURE_EVENT_NOTE:
+		add_note(pipeline, event);
+		break;
+	case CAPTURE_EVENT_PROGRESS:
+		if (event->time_ns < pipeline->flushed_ns + FLUSH_INTERVAL_NS)
+			break;
+		return flush(pipeline, event, error) ? PIPELINE_FLUSHED : PIPELINE_FAILED;
+	case CAPTURE_EVENT_PART:
+		return finish(pipeline, event, error) ? PIPELINE_PART : PIPELINE_FAILED;
+	case CAPTURE_EVENT_ENDED:
+		return finish(pipeline, event, error) ? PIPELINE_ENDED : PIPELINE_FAILED;
+	default:
+		break;
+	}
+	roster_update(&pipeline->roster, event);
+	return PIPELINE_RUNNING;
+}
+
+static bool receive(struct pipeline *pipeline, int wake_fd, GError **error)
+{
+	struct pollfd watched[] = { { .fd = capture_fd(pipeline->capture), .events = POLLIN },
+				    { .fd = wake_fd, .events = POLLIN } };
+
+	if (poll(watched, G_N_ELEMENTS(watched), -1) <= 0 || !watched[0].revents ||
+	    capture_receive(pipeline->capture))
+		return true;
+	g_set_error(error, STACKTALLY_ERROR, 0, "the tracer process was killed");
+	return false;
+}
+
+enum pipeline_state pipeline_step(struct pipeline *pipeline, int wake_fd, GError **error)
+{
+	enum pipeline_state state = PIPELINE_RUNNING;
+	const struct capture_event *event = capture_next(pipeline->capture);
+
+	if (!event) {
+		if (!receive(pipeline, wake_fd, error))
+			return PIPELINE_FAILED;
+		event = capture_next(pipeline->capture);
+	}
+	while (event && (state = handle(pipeline, event, error)) == PIPELINE_RUNNING)
+		event = capture_next(pipeline->capture);
+	if (state == PIPELINE_FAILED)
+		pipeline_stop(pipeline);
+	return state;
+}
+
+void pipeline_stop(struct pipeline *pipeline)
+{
+	capture_stop(pipeline->capture);
+}
+
+int pipeline_close(struct pipeline *pipeline)
+{
+	int status = capture_close(pipeline->capture);
+
+	if (pipeline->books.writer) {
+		close_ledgers(pipeline, 0);
+		profile_writer_free(pipeline->books.writer);
+	}
+	roster_clear(&pipeline->roster);
+	wait_namer_free(pipeline->namer);
+	unwinder_free(pipeline->unwinder);
+	g_free(pipeline->command);
+	g_free(pipeline);
+	return status;
+}

@@ -1,0 +1,183 @@
+/*
+ * The kernel knows how much a thread ran; samples know only where. So running samples are scaled to
+ * the CPU counter, and sleeping ones to the rest of the window. That corrects chance, and must not
+ * hide bias: a shortfall that missed ticks explain, or that chance cannot, stays unsampled.
+ */
+#include "weights.h"
+
+#include <math.h>
+
+/* A fair sampler misses this many periods of CPU time in a row once in 3,000 times. */
+#define MAX_CPU_DEBT_PERIODS 8
+#define MAX_REST_DEBT_PERIODS 3
+
+/* The stop-free source is exact but for the period under way, and those that a redraw forfeits. */
+#define TIMED_SLACK_PERIODS 2
+#define TIMED_SLACK_SHARE 0.03
+
+/* Nominal time by state. */
+struct sums {
+	double running, covered, timed, asleep, unknown;
+};
+
+/* Where the window's time goes. */
+struct shares {
+	double missed_busy; /* the nominal time of the missed ticks that would have found it running
+			     */
+	double takers;	    /* the nominal time that shares `cpu` and `runnable` */
+	double cpu, runnable;
+	double sleep, missed_rest;
+	double woken_share; /* of those two: woken, and waiting for a CPU */
+	double unseen_cpu, unseen_runnable;
+};
+
+static struct sums add_up(const struct weighed *items, size_t count)
+{
+	double by_state[CAPTURE_TIMED + 1] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		by_state[items[i].state] += (double)items[i].nominal_ns;
+	return (struct sums){ by_state[CAPTURE_RUNNING], by_state[CAPTURE_COVERED],
+			      by_state[CAPTURE_TIMED], by_state[CAPTURE_ASLEEP],
+			      by_state[CAPTURE_UNKNOWN] };
+}
+
+/* The standard deviation of the time that random ticks find in a state which lasts `time`. */
+static double chance(double time, double period)
+{
+	return sqrt(MAX(time, 0) * period);
+}
+
+/* Returns the CPU time that is left over. */
+static double share_cpu_among_stops(const struct sums *sums, double cpu, double period,
+				    struct shares *shares)
+{
+	shares->takers = sums->running + shares->missed_busy;
+
+	double shortfall = cpu - shares->takers;
+	bool believable = shares->takers > 0 && shortfall <= 3 * chance(cpu, period) + period;
+
+	shares->cpu = believable ? MAX(cpu, 0) : shares->takers;
+	return cpu - shares->cpu;
+}
+
+static double share_cpu_among_timed(const struct weights *weights, const struct sums *sums,
+				    double cpu, double period, struct shares *shares)
+{
+	double slack = TIMED_SLACK_PERIODS * period;
+	double most = sums->timed * (weights->user_mode_only ? 1 : 1 + TIMED_SLACK_SHARE);
+
+	shares->takers = sums->timed;
+	shares->cpu = cpu < sums->timed - slack ? MAX(cpu, 0) : CLAMP(cpu, sums->timed, most);
+	return cpu - shares->cpu;
+}
+
+static void share_cpu(struct weights *weights, const struct sums *sums, double cpu, double period,
+		      enum window_end end, struct shares *shares)
+{
+	double left, patience;
+
+	cpu += weights->cpu_debt_ns;
+	shares->missed_busy = CLAMP(cpu - sums->running - sums->covered, 0, sums->unknown);
+	if (weights->stop_free) {
+		left = share_cpu_among_timed(weights, sums, cpu, period, shares);
+		patience = TIMED_SLACK_PERIODS * period;
+	} else {
+		left = share_cpu_among_stops(sums, cpu, period, shares);
+		patience = shares->takers > 0 ? 0 : MAX_CPU_DEBT_PERIODS * period;
+	}
+	shares->unseen_cpu = left > patience || end == WINDOW_IS_LAST ? MAX(left, 0) : 0;
+	weights->cpu_debt_ns = left - shares->unseen_cpu;
+}
+
+/* The rest is sleep, or time that a hypervisor took while the thread seemed to run. */
+static void share_rest(struct weights *weights, const struct sums *sums, double rest, double period,
+		       enum window_end end, struct shares *shares)
+{
+	double most_debt = MAX_REST_DEBT_PERIODS * period;
+
+	rest += weights->rest_debt_ns;
+	weights->rest_debt_ns = CLAMP(rest, -most_debt, 0);
+	rest = MAX(rest, 0);
+
+	double shortfall = rest - sums->asleep;
+
+	if (sums->asleep == 0 && sums->unknown > 0)
+		shares->missed_rest = rest;
+	else if (shortfall > 2 * chance(shares->missed_busy, period))
+		shares->missed_rest = MIN(shortfall, sums->unknown - shares->missed_busy);
+	rest -= shares->missed_rest;
+
+	if (sums->asleep > 0 && shares->takers > 0)
+		shares->sleep =
+			MIN(rest, sums->asleep + 3 * chance(sums->asleep, period) + most_debt);
+	else if (sums->asleep > 0)
+		shares->sleep = rest;
+	rest -= shares->sleep;
+
+	/* Sleeps too brief for this window's ticks may be met in the next. */
+	if (end == WINDOW_GOES_ON) {
+		weights->rest_debt_ns += MIN(rest, most_debt);
+		rest -= MIN(rest, most_debt);
+	}
+	*(shares->takers > 0 ? &shares->runnable : &shares->unseen_runnable) += rest;
+}
+
+static double fraction(double part, double whole)
+{
+	return whole > 0 ? part / whole : 0;
+}
+
+static struct profile_time time_of(const struct weighed *item, const struct weights *weights,
+				   const struct sums *sums, const struct shares *shares)
+{
+	double nominal = (double)item->nominal_ns, busy = 0, rest = 0;
+
+	if (item->state == (weights->stop_free ? CAPTURE_TIMED : CAPTURE_RUNNING)) {
+		busy = nominal;
+	} else if (item->state == CAPTURE_ASLEEP) {
+		rest = shares->sleep * fraction(nominal, sums->asleep);
+	} else if (item->state == CAPTURE_UNKNOWN) {
+		busy = weights->stop_free ? 0
+					  : shares->missed_busy * fraction(nominal, sums->unknown);
+		rest = shares->missed_rest * fraction(nominal, sums->unknown);
+	}
+	busy = fraction(busy, shares->takers);
+	return (struct profile_time){
+		.cpu_ns = (uint64_t)(busy * shares->cpu),
+		.runnable_ns = (uint64_t)(busy * shares->runnable + rest * shares->woken_share),
+		.blocked_ns = (uint64_t)(rest * (1 - shares->woken_share)),
+	};
+}
+
+void weights_assign(struct weights *weights, struct weighed *items, size_t count,
+		    const struct capture_counters *gained, double period_ns, enum window_end end,
+		    struct profile_sample *unseen)
+{
+	const struct sums sums = add_up(items, count);
+	double awake = sums.running + sums.covered + sums.unknown;
+	double cpu = (double)gained->cpu_ns, delay = (double)gained->delay_ns;
+	struct shares shares = { 0 };
+
+	share_cpu(weights, &sums, cpu, period_ns, end, &shares);
+
+	/* The run delay is that of preempted code, as far as ticks found the thread awake for
+	 * longer than it ran. The remainder follows a wake-up, when it still has the stack of its
+	 * sleep. */
+	double preempted =
+		shares.takers > 0 ? CLAMP(awake - cpu, 0, delay + (double)gained->stall_ns) : 0;
+
+	shares.runnable = preempted;
+	share_rest(weights, &sums, awake + sums.asleep - cpu - preempted, period_ns, end, &shares);
+	shares.woken_share =
+		MIN(fraction(MAX(delay - preempted, 0), shares.sleep + shares.missed_rest), 1);
+
+	for (size_t i = 0; i < count; i++)
+		items[i].sample.time = time_of(&items[i], weights, &sums, &shares);
+	unseen->time = (struct profile_time){ (uint64_t)shares.unseen_cpu,
+					      (uint64_t)shares.unseen_runnable, 0 };
+	unseen->cause =
+		weights->stop_free && weights->user_mode_only && sums.timed + sums.covered > 0
+			? PROFILE_CAUSE_KERNEL
+			: PROFILE_CAUSE_BRIEF;
+}

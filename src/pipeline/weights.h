@@ -1,0 +1,27 @@
+/* Shares out the time that the kernel counted for a thread among the samples taken meanwhile. */
+#pragma once
+
+#include <stacktally/profile.h>
+
+struct weighed {
+	struct profile_sample sample; /* its `time` is the result */
+	enum capture_state state;
+	bool in_call;
+	uint64_t nominal_ns; /* the time to the thread's next tick sample, or the source's period */
+};
+
+/* What one window of a thread leaves to the next. Start from all zero. */
+struct weights {
+	bool stop_free, user_mode_only; /* the source, which the caller keeps up to date */
+	double cpu_debt_ns, rest_debt_ns;
+};
+
+enum window_end {
+	WINDOW_GOES_ON,
+	WINDOW_IS_LAST,
+};
+
+/* Sets the time of each item, and the time and cause of `unseen`: what no sample can stand for. */
+void weights_assign(struct weights *weights, struct weighed *items, size_t count,
+		    const struct capture_counters *gained, double period_ns, enum window_end end,
+		    struct profile_sample *unseen);
