@@ -117,11 +117,10 @@ static void frequent_calls(void)
 static const struct pattern {
 	const char *name;
 	void (*steps[2])(void);
-	int priority;
 } patterns[] = {
-	{ "never-resting", { never_resting }, 0 }, { "mixed", { spinner, flicker }, 0 },
-	{ "light", { light_cycle }, 0 },	   { "calls", { frequent_calls }, 0 },
-	{ "realtime", { realtime_cycle }, 10 },
+	{ "never-resting", { never_resting } }, { "mixed", { spinner, flicker } },
+	{ "light", { light_cycle } },		{ "calls", { frequent_calls } },
+	{ "realtime", { realtime_cycle } },
 };
 
 static void *work(void *step)
@@ -140,7 +139,7 @@ static void *rest(void *unused)
 	return unused;
 }
 
-static pthread_t start(void (*step)(void), int priority, const char *cpu)
+static pthread_t start(void (*step)(void), const char *cpu)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
@@ -151,11 +150,6 @@ static pthread_t start(void (*step)(void), int priority, const char *cpu)
 		CPU_ZERO(&cpus);
 		CPU_SET(atoi(cpu), &cpus);
 		pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
-	}
-	if (priority) {
-		pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
-		pthread_attr_setschedpolicy(&attributes, SCHED_FIFO);
-		pthread_attr_setschedparam(&attributes, &(struct sched_param){ priority });
 	}
 	if (pthread_create(&thread, &attributes, work, (void *)step) != 0) {
 		puts("cannot start a thread");
@@ -184,10 +178,10 @@ int main(int argc, char **argv)
 		pthread_create(&sleeper, NULL, rest, NULL);
 	epoch_ns = clock_ns(CLOCK_MONOTONIC);
 	do {
-		threads[count] = start(pattern->steps[0], pattern->priority, argv[2 + count]);
+		threads[count] = start(pattern->steps[0], argv[2 + count]);
 	} while (2 + ++count < argc);
 	if (pattern->steps[1])
-		threads[count++] = start(pattern->steps[1], 0, NULL);
+		threads[count++] = start(pattern->steps[1], NULL);
 	puts("ready");
 	fflush(stdout);
 

@@ -1,0 +1,169 @@
+"""Shares agree with the programs' own clocks, or the time is shown as unsampled."""
+import json
+import os
+import statistics
+
+import pytest
+
+from harness import ORDINARY, row, share_tolerance
+
+POINTS = 0.03
+CPUS = sorted(os.sched_getaffinity(0))
+FAST = ("-F", 997)
+
+
+def on(cpus):
+    return ("taskset", "-c", ",".join(map(str, cpus)))
+
+
+@pytest.fixture
+def spare_cpu():
+    if len(CPUS) < 2:
+        pytest.skip("the kernel gives this test only one CPU")
+    return CPUS[-1]
+
+
+class Measurement:
+    """A recording of test/targets/shares.c, beside what the program measured itself."""
+
+    def __init__(self, sh, target, seconds, *options, prefix=()):
+        self.text = sh.run(*prefix, sh.program, "record", "-p", target.pid, "-d", seconds,
+                           *options).stderr
+        target.terminate()
+        self.truth = json.loads(target.communicate()[0])
+        self.report = sh.report("--by", "function")
+        self.summary = self.report["summary"]
+        self.wall_s = self.truth["threads"] * self.summary["duration_s"]
+
+    def share(self, name):
+        rows = [r for r in self.report["rows"] if r["name"] == name]
+        return sum(r["cpu_total_s"] for r in rows) / self.wall_s
+
+    def tolerance(self, name):
+        return max(POINTS, share_tolerance(self.truth[name], self.summary["samples"]))
+
+    def assert_true_shares(self):
+        for name in "first", "second":
+            assert self.share(name) == pytest.approx(self.truth[name], abs=self.tolerance(name))
+
+    def assert_nothing_silently_wrong(self):
+        for name in "first", "second":
+            low = self.share(name) - self.tolerance(name)
+            high = self.share(name) + self.share("[unsampled]") + self.tolerance(name)
+            assert low <= self.truth[name] <= high
+
+
+@pytest.fixture
+def shares(sh, build):
+    return lambda *arguments: sh.start(build("shares.c"), *arguments)
+
+
+@pytest.fixture
+def realtime(root, build):
+    """Starts SCHED_FIFO threads as the ordinary user, whose profiler has no such right."""
+    return lambda *cpus: root.start(
+        "chrt", "--fifo", 10, "setpriv", f"--reuid={ORDINARY.pw_uid}",
+        f"--regid={ORDINARY.pw_gid}", "--clear-groups", build("shares.c"), "realtime", *cpus)
+
+
+def test_models_of_the_example_cost_what_its_own_clocks_say(sh, example):
+    truth = json.loads(sh.record(*FAST, "--", example, 10).stdout.splitlines()[-1])
+    report = sh.report("--by", "library")
+    workers = sh.report("--by", "thread", "--process", ",".join(map(str, truth["workers"])))
+    cpu_s = sum(r["cpu_total_s"] for r in workers["rows"])
+    assert cpu_s == pytest.approx(truth["cpu_s"], rel=0.05)
+    for name, cost in truth["models"].items():
+        model = row(report, name)
+        assert abs(model["wall_total_s"] - cost["wall_s"]) / truth["wall_s"] < POINTS
+        assert abs(model["cpu_total_s"] - cost["cpu_s"]) / truth["cpu_s"] < POINTS
+    assert report["summary"]["complete_samples"] > 0.99 * report["summary"]["samples"]
+    assert truth["failed_waits"] == 0
+    assert (sh.folder / "stacktally.tally").stat().st_size < 16 * report["summary"]["samples"]
+
+
+def test_cycle_as_long_as_the_sampling_interval_does_not_lock_on(sh, shares):
+    Measurement(sh, shares("never-resting"), 3, "-F", 100).assert_true_shares()
+
+
+@pytest.mark.parametrize("capture", ["ptrace", "no-stop"])
+def test_spinner_sleepers_and_a_flickering_thread(sh, shares, capture):
+    measurement = Measurement(sh, shares("mixed", CPUS[0]), 2, *FAST, "--capture", capture)
+    measurement.assert_true_shares()
+    assert (measurement.summary["stops"] == 0) == (capture == "no-stop")
+
+
+def test_every_threads_time_adds_up_to_its_life(sh, shares):
+    measurement = Measurement(sh, shares("mixed"), 1.5)
+    threads = sh.report("--by", "thread")["rows"]
+    assert len(threads) == 13
+    for thread in threads:
+        parts = thread["cpu_total_s"] + thread["runnable_s"] + thread["blocked_s"]
+        assert parts == pytest.approx(measurement.summary["duration_s"], rel=0.03)
+
+
+def test_sampler_confined_to_the_workers_cpu(sh, shares):
+    Measurement(sh, shares("light", CPUS[0]), 3, prefix=on(CPUS[:1])).assert_true_shares()
+
+
+def test_cheap_frequent_system_call_keeps_its_true_share(sh, shares):
+    measurement = Measurement(sh, shares("calls"), 4)
+    assert measurement.share("first") == pytest.approx(measurement.truth["first"], abs=0.05)
+    assert measurement.share("syscall") < 1 - measurement.truth["first"] + POINTS
+
+
+@pytest.mark.parametrize("pinned", [[], CPUS[:1]], ids=["free", "pinned"])
+def test_frequent_system_call_without_perf_events(sh, build, shares, pinned):
+    measurement = Measurement(sh, shares("calls", *pinned), 2, *FAST,
+                              prefix=(build("deny.c"), "perf_event_open"))
+    measurement.assert_nothing_silently_wrong()
+    assert measurement.share("syscall") < 1 - measurement.truth["first"] + 2 * POINTS
+
+
+def test_realtime_threads_on_every_cpu(sh, realtime):
+    measurement = Measurement(sh, realtime(*CPUS[:2]), 3, prefix=on(CPUS[:2]))
+    measurement.assert_true_shares()
+    assert "without stops" in measurement.text
+
+
+def test_realtime_threads_on_every_cpu_without_perf_events(sh, build, realtime, spare_cpu):
+    cpus = [CPUS[0], spare_cpu]
+    measurement = Measurement(sh, realtime(*cpus), 1.5,
+                              prefix=(*on(cpus), build("deny.c"), "perf_event_open"))
+    measurement.assert_nothing_silently_wrong()
+    assert measurement.share("[unsampled]") > 0.5
+    assert measurement.summary["stops"] == 0
+    assert "[unsampled]" in measurement.text
+
+
+def test_ptrace_alone_is_right_with_one_spare_cpu(sh, realtime, spare_cpu):
+    measurement = Measurement(sh, realtime(CPUS[0]), 2, *FAST, "--capture", "ptrace",
+                              prefix=on([CPUS[0], spare_cpu]))
+    measurement.assert_true_shares()
+    assert measurement.summary["stops"] > 500
+
+
+def test_ptrace_alone_is_right_with_a_priority_above_the_targets(root, realtime):
+    measurement = Measurement(root, realtime(*CPUS[:2]), 1.5, *FAST, "--capture", "ptrace",
+                              prefix=on(CPUS[:2]))
+    measurement.assert_true_shares()
+
+
+def test_running_threads_are_sampled_where_ptrace_is_denied(sh, build, shares):
+    measurement = Measurement(sh, shares("never-resting"), 1, *FAST,
+                              prefix=(build("deny.c"), "ptrace,process_vm_readv"))
+    measurement.assert_true_shares()
+    assert "ptrace was refused" in measurement.text
+
+
+def test_true_share_is_inside_the_margin_95_times_in_100(sh, shares):
+    target = shares("never-resting")
+    sh.record("-p", target.pid, "-F", 499, "--rotate", "100ms", "-d", 10.5, "-o", "run.tally")
+    found, margins = [], []
+    for part in range(1, 101):
+        report = sh.report(f"run.{part:04}.tally", "--by", "function")
+        cpu_s = sum(r["cpu_self_s"] for r in report["rows"])
+        found.append(row(report, "second")["cpu_total_s"] / cpu_s)
+        margins.append(row(report, "second")["cpu_total_margin_s"] / cpu_s)
+    inside = sum(abs(share - 0.8) <= margin for share, margin in zip(found, margins))
+    assert inside >= 86
+    assert statistics.mean(margins) < 2 * 1.96 * statistics.stdev(found)

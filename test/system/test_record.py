@@ -1,0 +1,210 @@
+"""What record follows, what it writes, and what it says when it cannot."""
+import os
+import signal
+import stat
+import subprocess
+
+import pytest
+
+import harm
+from harness import row, wait_until
+
+SPIN = "while :; do :; done"
+
+
+def spinner(sh):
+    return sh.start("sh", "-c", f"echo ready; {SPIN}")
+
+
+def process_names(sh, *arguments):
+    return " ".join(r["name"] for r in sh.report("--by", "process", *arguments)["rows"])
+
+
+def is_recording(sh):
+    path = sh.folder / "stacktally.tally"
+    return path.exists() and sh.stacktally("report", status=None).returncode == 0
+
+
+def test_children_present_and_future_are_in_one_recording(sh):
+    target = sh.start("sh", "-c", "sleep 60 & echo ready; read go; (md5sum /dev/zero); wait",
+                      stdin=subprocess.PIPE)
+    recorder = sh.spawn(sh.program, "record", "-p", target.pid, "-F", 997)
+    wait_until((sh.folder / "stacktally.tally").exists, "it records")
+    print("go", file=target.stdin, flush=True)
+    wait_until(lambda: is_recording(sh) and "md5sum" in process_names(sh), "it has the child")
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait() == 0
+    assert "sleep" in process_names(sh)
+
+
+def test_no_children_leaves_them_out(sh):
+    sh.record("--no-children", "--", "sh", "-c", "sleep 0.1; true")
+    assert len(sh.report("--by", "process")["rows"]) == 1
+
+
+def test_several_pids(sh):
+    first, second = spinner(sh), spinner(sh)
+    sh.record("-p", f"{first.pid},{second.pid}", "-d", 0.1)
+    assert {str(first.pid), str(second.pid)} <= set(process_names(sh).replace("(", " ")
+                                                    .replace(")", " ").split())
+
+
+def test_name_is_waited_for(sh, build):
+    name = f"a-name-beyond-fifteen-bytes-{os.getpid()}"
+    program = build("shares.c", name=name)
+    recorder = sh.spawn(sh.program, "record", "-n", name, "--wait", "-d", 0.3)
+    assert "waiting" in recorder.stderr.readline()
+    sh.start(program, "never-resting")
+    assert recorder.wait() == 0
+    assert row(sh.report("--by", "function"), "second")["cpu_total_s"] > 0
+
+
+def test_recording_ends_with_the_target(sh):
+    target = sh.start("sh", "-c", "echo ready; read go", stdin=subprocess.PIPE)
+    recorder = sh.spawn(sh.program, "record", "-p", target.pid)
+    wait_until((sh.folder / "stacktally.tally").exists, "it records")
+    target.stdin.close()
+    assert recorder.wait(timeout=20) == 0
+
+
+def test_own_processes_are_no_part_of_their_parents_family(sh):
+    sh.run("sh", "-c", f"'{sh.program}' record -p $$ -d 0.1; true")
+    assert len(sh.report("--by", "process")["rows"]) == 1
+
+
+def test_thread_that_wakes_among_many_parked_ones_is_seen(sh):
+    script = """if True:
+        import threading, time
+        for _ in range(400):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        def burst():
+            time.sleep(0.6)
+            while time.thread_time() < 0.2:
+                pass
+            print(threading.get_native_id())
+            time.sleep(0.1)
+        threading.Thread(target=burst).start()"""
+    tid = sh.record("--", "/usr/bin/python3", "-c", script).stdout.strip()
+    rows = sh.report("--by", "library", "--thread", tid)["rows"]
+    assert sum(r["cpu_self_s"] for r in rows if r["name"] != "[unsampled]") > 0.15
+
+
+def test_more_threads_than_descriptors(sh, build):
+    target = sh.start(build("../bench/load.c"), "parked", 300)
+    sh.run("prlimit", "--nofile=64", sh.program, "record", "-p", target.pid, "-d", 0.3)
+    summary = sh.report()["summary"]
+    assert summary["complete_samples"] == summary["samples"] >= 301
+
+
+@pytest.mark.parametrize("case", ["transfers/tcp:write", "transfers/wait-all:recv",
+                                  "lifecycle/thread-exec"])
+def test_kernel_without_the_newer_interfaces(sh, build, case):
+    old_kernel = (build("deny.c"), "PROCMAP_QUERY,pidfd_getfd,sched_setattr,perf_event_open")
+    target = sh.start(*harm.command(build, case, 0.3), stdin=subprocess.PIPE)
+    sh.run(*old_kernel, sh.program, "record", "-p", target.pid, "-F", 5000, "-d", 0.4)
+    assert harm.tally(target.communicate()[0])["altered"] == 0
+    summary = sh.report()["summary"]
+    assert summary["stops"] > 0
+    assert "main" in {r["name"] for r in sh.report("--by", "function")["rows"]}
+
+
+def test_budget_lowers_the_rate_and_keeps_the_weights(sh):
+    target = spinner(sh)
+    text = sh.record("-p", target.pid, "-d", 1, "-F", 5000, "--budget", 0.2).stderr
+    report = sh.report("--by", "thread")
+    assert "rate was lowered" in text
+    assert report["summary"]["stops"] < 2500
+    assert report["rows"][0]["wall_total_s"] == pytest.approx(1, rel=0.05)
+
+
+def test_recording_is_private(sh):
+    sh.record("--", "true")
+    assert stat.S_IMODE((sh.folder / "stacktally.tally").stat().st_mode) == 0o600
+
+
+def test_earlier_recordings_are_kept(sh):
+    path = sh.folder / "stacktally.tally"
+    contents = []
+    for _ in range(3):
+        text = sh.record("--", "true").stderr
+        contents.append(path.read_bytes())
+    assert "stacktally.tally.old.2" in text
+    assert sorted(p.read_bytes() for p in sh.folder.iterdir()) == sorted(contents)
+
+
+def test_failure_to_start_touches_no_file(sh):
+    sh.record("--", "true")
+    before = {p: p.read_bytes() for p in sh.folder.iterdir()}
+    sh.record("--", "./no-such-command", status=127)
+    assert {p: p.read_bytes() for p in sh.folder.iterdir()} == before
+
+
+def test_unwritable_output_is_found_before_the_command_runs(sh):
+    result = sh.record("-o", "no/folder.tally", "--", "touch", "ran", status=1)
+    assert "no/folder.tally" in result.stderr
+    assert not (sh.folder / "ran").exists()
+
+
+def test_killed_run_keeps_what_it_had_flushed(sh):
+    recorder = sh.spawn(sh.program, "record", "-p", spinner(sh).pid)
+    wait_until(lambda: is_recording(sh) and sh.report()["summary"]["samples"], "it has flushed")
+    recorder.kill()
+    recorder.wait()
+    result = sh.stacktally("report")
+    assert "cut" in result.stdout + result.stderr
+    assert sh.report()["summary"]["samples"] > 50
+
+
+def test_full_disk_is_reported_and_the_file_still_reads(sh):
+    recorder = sh.spawn(sh.program, "record", "-p", spinner(sh).pid)
+    wait_until(lambda: is_recording(sh) and sh.report()["summary"]["samples"], "it has flushed")
+    size = (sh.folder / "stacktally.tally").stat().st_size
+    sh.run("prlimit", f"--pid={recorder.pid}", f"--fsize={size + 100}")
+    assert "File too large" in recorder.communicate()[1]
+    assert recorder.returncode == 1
+    assert sh.report()["summary"]["samples"] > 50
+
+
+def test_recording_goes_through_a_pipe_beside_the_commands_output(sh):
+    result = sh.run("sh", "-c", f"'{sh.program}' record -o - -- sh -c 'echo noise; sleep 0.1' |"
+                                f"'{sh.program}' report --by process -")
+    assert "sleep" in result.stdout and "noise" in result.stderr
+
+
+def test_rotated_files_stand_alone_and_only_the_last_are_kept(sh, build):
+    target = sh.start(build("shares.c"), "never-resting")
+    sh.record("-p", target.pid, "-d", 1.1, "--rotate", "250ms", "--keep", 3, "-o", "a b.tally")
+    names = sorted(p.name for p in sh.folder.iterdir())
+    assert names == [f"a b.{part:04}.tally" for part in (3, 4, 5)]
+    report = sh.report(names[0], "--by", "function")
+    assert row(report, "second")["cpu_total_s"] > 0
+    assert row(report, "rest")["wall_total_s"] == pytest.approx(
+        10 * report["summary"]["duration_s"], rel=0.01)
+
+
+@pytest.mark.parametrize("variable", ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                      "SLURM_PROCID"])
+def test_ranks_have_their_own_files_and_only_the_first_prints(sh, variable):
+    texts = [sh.record("--", "true", env=os.environ | {variable: rank}).stderr for rank in "07"]
+    assert texts[0] and not texts[1]
+    assert sorted(p.name for p in sh.folder.iterdir()) == ["stacktally.0.tally",
+                                                           "stacktally.7.tally"]
+
+
+def test_host_and_pid_in_the_file_name(sh):
+    recorder = sh.spawn(sh.program, "record", "-o", "%h.%p.100%%", "--", "true")
+    assert recorder.wait() == 0
+    assert (sh.folder / f"{os.uname().nodename}.{recorder.pid}.100%").exists()
+
+
+@pytest.mark.parametrize("arguments, words", [
+    ([], "one target"), (["-p", "1", "--", "true"], "one target"), (["-p", "x"], "process ids"),
+    (["-p", "4194304"], "4194304"), (["-n", "no-such-process"], "--wait"),
+    (["-F", "0", "true"], "-F"), (["-d", "soon", "true"], "-d"), (["--wait", "true"], "-n"),
+    (["--capture", "magic", "true"], "no-stop"), (["--keep", "2", "true"], "--rotate"),
+    (["--bogus"], "--bogus")])
+def test_bad_request_gets_one_message(sh, arguments, words):
+    result = sh.record(*arguments, status=None)
+    assert result.returncode in (1, 2)
+    assert words in result.stderr and result.stderr.count("stacktally:") == 1
+    assert not list(sh.folder.iterdir())
