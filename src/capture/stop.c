@@ -12,6 +12,9 @@
 #define SLOW_STOPS_TO_GIVE_UP 3
 #define SPIN_AGAIN_EVERY 16
 
+/* A release that takes longer has been preempted, most likely by the thread that it freed. */
+#define RELEASE_NS (10 * US)
+
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 
 static sigjmp_buf seize_escape;
@@ -61,12 +64,15 @@ static struct stop classify(int status)
 	return (struct stop){ .kind = STOP_SIGNAL, .signal = signal };
 }
 
-static void release(struct tracer *tracer, struct thread *thread, struct stop *stop)
+/* Returns when the thread was free again. */
+static uint64_t release(struct tracer *tracer, struct thread *thread, struct stop *stop)
 {
 	bool stays = repair_stop(tracer, thread, stop);
+	uint64_t began_ns = now_ns();
 
 	ptrace(stays ? PTRACE_SYSCALL : PTRACE_DETACH, thread->tid, 0, stop->signal);
 	thread_set_hold(tracer, thread, stays ? HOLD_REPAIRING : HOLD_NONE);
+	return MIN(now_ns(), began_ns + RELEASE_NS);
 }
 
 /* The part of the time since the interrupt that the thread neither ran nor waited for a CPU. */
@@ -102,9 +108,8 @@ static void take_sample(struct tracer *tracer, struct thread *thread, struct sto
 	/* A thread that had to wait for a CPU will wait again. Only counters read while it is held
 	 * can vouch for this sample until then. */
 	thread->settled = arrival == ARRIVED_LATER && thread_read_counters(tracer, thread);
-	release(tracer, thread, stop);
 
-	uint64_t time_ns = now_ns();
+	uint64_t time_ns = release(tracer, thread, stop);
 
 	budget_charge_stall(tracer, thread,
 			    MAX(time_ns - noticed_ns, time_stopped_ns(thread, &before, time_ns)));
@@ -138,8 +143,7 @@ static void handle_stop(struct tracer *tracer, const siginfo_t *info, enum arriv
 		take_sample(tracer, thread, &stop, arrival, noticed_ns);
 		return;
 	}
-	release(tracer, thread, &stop);
-	thread->held_ns = now_ns();
+	thread->held_ns = release(tracer, thread, &stop);
 	thread->settled = false;
 	budget_charge_stall(tracer, thread, thread->held_ns - noticed_ns);
 }
