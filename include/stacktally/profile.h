@@ -176,6 +176,7 @@ struct profile_cell {
 	uint32_t stack;
 	uint32_t wait; /* or PROFILE_NONE */
 	enum profile_cause cause;
+	bool pause; /* the thread's own loop waits for work or for its next cycle */
 };
 
 /* A sample or an idle run. */
@@ -338,7 +339,35 @@ enum profile_by {
 	/* The summary's libraries. A runtime's time is its caller's, a program's total leaves out
 	 * the libraries it calls, and a main loop's own waiting is the row [idle]. */
 	PROFILE_BY_COST,
+	/* The same time by function, without callees but the runtimes. The row [work] is the sum of
+	 * all but [idle] and the waits in MPI and OpenMP. */
+	PROFILE_BY_FUNCTION_COST,
 };
+
+/* The rows of PROFILE_BY_COST that are no library follow the libraries' ids. */
+enum profile_extra_row {
+	PROFILE_EXTRA_IDLE,
+	PROFILE_EXTRA_MPI,
+	PROFILE_EXTRA_OPENMP,
+	PROFILE_EXTRA_COUNT,
+};
+
+const char *profile_extra_row_name(enum profile_extra_row row);
+
+/* The row of PROFILE_BY_COST whose self time `cell` is: a library, or library_count plus an extra
+ * row. In the first case it is also in the total of each PROFILE_ROLE_LIBRARY library that the
+ * stack passes through on its way to profile_charged_node(). */
+uint32_t profile_cost_row(const struct profile *profile, const struct profile_cell *cell);
+
+/* The running or the blocked samples of one thread, whose sum the kernel's counters fix. A row with
+ * the share p of them has the variance wall_ns^2 p (1 - p) / (looks - 1). */
+struct profile_stratum {
+	double wall_ns, cpu_ns;
+	double looks; /* of equal weight, to which the real ones are equivalent */
+};
+
+struct profile_stratum profile_margin_terms(const struct profile *profile,
+					    const struct profile_cell *cell);
 
 enum profile_scope {
 	PROFILE_ALL_THREADS,
@@ -350,10 +379,24 @@ struct profile_margin {
 	double cpu_ns, wall_ns;
 };
 
+enum profile_across {
+	PROFILE_ACROSS_RANKS,
+	PROFILE_ACROSS_TEAM, /* OpenMP threads by their place in the team, averaged over the teams
+			      */
+	PROFILE_ACROSS_COUNT,
+};
+
+/* A row's wall time in each rank or thread. */
+struct profile_spread {
+	double min_ns, mean_ns, max_ns;
+	int slowest; /* the rank or thread with the maximum */
+};
+
 enum profile_row_kind {
 	PROFILE_ROW_PLAIN,
 	PROFILE_ROW_IDLE,     /* a thread's own loop waits for work or for its next cycle */
 	PROFILE_ROW_PARALLEL, /* spinning or asleep in MPI or OpenMP */
+	PROFILE_ROW_WORK,
 };
 
 struct profile_row {
@@ -364,6 +407,7 @@ struct profile_row {
 	struct profile_time self;
 	struct profile_time total; /* counts a stack once, however often the row occurs in it */
 	struct profile_margin self_margin, total_margin;
+	struct profile_spread self_spread[PROFILE_ACROSS_COUNT], total_spread[PROFILE_ACROSS_COUNT];
 	uint64_t samples; /* in the total */
 	/* By cost, `function` and `frame` are the hottest, and this share of that function's time
 	 * is in the runtime `helper`. */
@@ -377,7 +421,9 @@ struct profile_row {
 struct profile_tally {
 	struct profile_row *rows; /* the largest total wall time first; sort them as you like */
 	size_t count;
-	struct profile_time basis; /* what percentages are of */
+	struct profile_time basis;	      /* what percentages are of */
+	size_t members[PROFILE_ACROSS_COUNT]; /* ranks, and threads in a team; 0 if fewer than two
+					       */
 	GStringChunk *names;
 };
 
@@ -387,6 +433,45 @@ struct profile_time profile_basis(const struct profile *profile, enum profile_sc
 struct profile_tally *profile_tally_new(const struct profile *profile, enum profile_by by,
 					enum profile_scope scope);
 void profile_tally_free(struct profile_tally *tally);
+
+enum profile_side {
+	PROFILE_CALLERS,
+	PROFILE_CALLEES,
+};
+
+/* The direct callers or callees of the library or function `id`. A row's total is the time of the
+ * stacks with that call. Calls to itself have no row. */
+struct profile_tally *profile_neighbours(const struct profile *profile, enum profile_by by,
+					 uint32_t id, enum profile_side side,
+					 enum profile_scope scope);
+
+/* ---- Long stays ---- */
+
+#define PROFILE_STAY_PARTS 3
+
+/* Successive samples of one thread that were all below one call. */
+struct profile_stay {
+	uint32_t thread;
+	uint32_t node; /* where the stacks enter the library or function */
+	uint64_t start_ns, length_ns;
+	uint64_t least_ns, most_ns; /* from the first look to the last; between their neighbours */
+	struct profile_time time;
+	uint64_t samples;
+	bool doubtful; /* samples could well have hit several shorter calls in a row */
+	/* The most time by charged function and wait: a cell for each, or none and no time. */
+	struct profile_stay_part {
+		uint32_t cell;
+		uint64_t wall_ns;
+	} parts[PROFILE_STAY_PARTS];
+	uint32_t first_span; /* private */
+};
+
+/* An array of struct profile_stay: those in a library or function of at least `min_ns`, the
+ * doubtful ones last, and else the longest first. Of nested stays with the same samples it has the
+ * innermost. Runtimes, and loops that hold nearly all of a thread's time, have none. Only the first
+ * `detailed` have `parts`. Needs PROFILE_STAYS or PROFILE_TIMELINE. */
+GArray *profile_stays(const struct profile *profile, enum profile_by by, uint64_t min_ns,
+		      size_t detailed);
 
 /* ---- Call trees ---- */
 

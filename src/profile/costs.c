@@ -2,66 +2,88 @@
 #include "ids.h"
 #include "tally.h"
 
-/* The rows after those of the libraries. */
-enum {
-	ROW_IDLE,
-	ROW_MPI,
-	ROW_OPENMP,
-	EXTRA_ROWS,
-};
-
 struct costs {
 	struct counter *counter;
 	const struct profile *profile;
 	struct link *links;
-	bool *pauses;
 };
 
-/* The row whose self time the cell is, and the node that stands for the cell there. */
-static uint32_t owner(const struct costs *costs, size_t cell, uint32_t *node)
-{
-	const struct profile *profile = costs->profile;
-	uint32_t stack = profile->cells[cell].stack;
-	uint32_t entry = profile_parallel_wait(profile, stack);
-
-	*node = MIN(profile_charged_node(profile, stack), entry);
-	if (entry != PROFILE_NONE) {
-		bool mpi = profile_node_library(profile, entry)->role == PROFILE_ROLE_MPI;
-
-		return profile->library_count + (mpi ? ROW_MPI : ROW_OPENMP);
-	}
-	return costs->pauses[cell] ? profile->library_count + ROW_IDLE : costs->links[*node].key;
-}
-
-static void add_rows(const struct costs *costs)
+const char *profile_extra_row_name(enum profile_extra_row row)
 {
 	static const char *const names[] = { "[idle]", "[MPI wait]", "[OpenMP wait]" };
 
-	for (size_t i = 0; i < costs->profile->library_count + EXTRA_ROWS; i++) {
-		struct profile_row *row =
-			counter_row(costs->counter, counter_add_row(costs->counter));
-		size_t extra = i - costs->profile->library_count;
+	return names[row];
+}
 
-		if (i < costs->profile->library_count) {
-			row->name = costs->profile->libraries[i].name;
-			row->library = i;
-		} else {
-			row->name = names[extra];
-			row->kind = extra == ROW_IDLE ? PROFILE_ROW_IDLE : PROFILE_ROW_PARALLEL;
-		}
+/* PROFILE_EXTRA_COUNT if the cell is some code's own cost. */
+static enum profile_extra_row extra_row(const struct profile *profile,
+					const struct profile_cell *cell)
+{
+	uint32_t entry = profile_parallel_wait(profile, cell->stack);
+
+	if (entry == PROFILE_NONE)
+		return cell->pause ? PROFILE_EXTRA_IDLE : PROFILE_EXTRA_COUNT;
+	return profile_node_library(profile, entry)->role == PROFILE_ROLE_MPI
+		       ? PROFILE_EXTRA_MPI
+		       : PROFILE_EXTRA_OPENMP;
+}
+
+uint32_t profile_cost_row(const struct profile *profile, const struct profile_cell *cell)
+{
+	enum profile_extra_row extra = extra_row(profile, cell);
+
+	if (extra != PROFILE_EXTRA_COUNT)
+		return profile->library_count + extra;
+	return profile_node_function(profile, profile_charged_node(profile, cell->stack))->library;
+}
+
+static struct profile_row *add_row(struct counter *counter, const char *name)
+{
+	struct profile_row *row = counter_row(counter, counter_add_row(counter));
+
+	row->name = name;
+	return row;
+}
+
+static void add_extra_rows(struct counter *counter)
+{
+	for (int extra = 0; extra < PROFILE_EXTRA_COUNT; extra++)
+		add_row(counter, profile_extra_row_name(extra))->kind =
+			extra == PROFILE_EXTRA_IDLE ? PROFILE_ROW_IDLE : PROFILE_ROW_PARALLEL;
+}
+
+void count_function_costs(struct counter *counter, const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->function_count; i++) {
+		struct profile_row *row = add_row(counter, profile->functions[i].name);
+
+		row->function = i;
+		row->library = profile->functions[i].library;
+	}
+	add_extra_rows(counter);
+	add_row(counter, "[work]")->kind = PROFILE_ROW_WORK;
+
+	/* The row [work] comes where no extra row applies. */
+	for (const struct profile_cell *cell; (cell = counter_next(counter));) {
+		enum profile_extra_row extra = extra_row(profile, cell);
+		uint32_t node = profile_charged_node(profile, cell->stack);
+
+		counter_add(counter, profile->function_count + extra);
+		if (extra == PROFILE_EXTRA_COUNT)
+			counter_add(counter, profile_node_frame(profile, node)->function);
 	}
 }
 
-static void count_cell(const struct costs *costs, size_t cell)
+static void count_cell(const struct costs *costs, const struct profile_cell *cell)
 {
 	const struct profile *profile = costs->profile;
-	uint32_t node;
-	uint32_t row = owner(costs, cell, &node);
+	uint32_t row = profile_cost_row(profile, cell);
 
 	counter_add(costs->counter, row);
 	if (row >= profile->library_count)
 		return;
-	for (; node != PROFILE_NONE; node = costs->links[node].next) {
+	for (uint32_t node = profile_charged_node(profile, cell->stack); node != PROFILE_NONE;
+	     node = costs->links[node].next) {
 		const struct link *link = &costs->links[node];
 
 		if (link->first && link->key != row &&
@@ -72,102 +94,96 @@ static void count_cell(const struct costs *costs, size_t cell)
 
 /* ---- The hottest place of each row ---- */
 
-enum place_kind {
-	PLACE_FUNCTION,
-	PLACE_FRAME,  /* in the hottest function */
-	PLACE_HELPER, /* the library that the hottest function's stacks end in */
+/* The time of each pair of a row and something that it is made of. */
+struct ranking {
+	GHashTable *ids;
+	GArray *sums; /* double */
+	struct place {
+		uint32_t id;
+		double ns;
+	} * best; /* by row */
 };
 
-static uint32_t place_of(const struct costs *costs, enum place_kind kind,
-			 const struct profile_row *row, uint32_t node, uint32_t stack)
+static struct ranking ranking_new(size_t rows)
 {
-	const struct profile *profile = costs->profile;
-	uint32_t function = profile_node_frame(profile, node)->function;
-	uint32_t innermost = costs->links[stack].key;
-
-	if (kind == PLACE_FUNCTION)
-		return function;
-	if (function != row->function)
-		return PROFILE_NONE;
-	if (kind == PLACE_FRAME)
-		return profile->nodes[node].frame;
-	return innermost == costs->links[node].key ? PROFILE_NONE : innermost;
+	return (struct ranking){ ids_new(), table_new(double), g_new0(struct place, rows) };
 }
 
-struct place {
-	uint32_t id;
-	double ns;
-};
-
-/* Each row's heaviest place of one kind. Free it. */
-static struct place *heaviest(const struct costs *costs, enum place_kind kind,
-			      enum profile_scope scope)
+static void ranking_add(struct ranking *ranking, uint32_t row, uint32_t id, double ns)
 {
-	const struct profile *profile = costs->profile;
-	struct place *best = g_new0(struct place, profile->library_count + EXTRA_ROWS);
-	g_autoptr(GHashTable) ids = ids_new();
-	g_autoptr(GArray) sums = table_new(double);
+	uint32_t index = ids_intern(ranking->ids, ids_pair(row, id));
 
-	for (size_t i = 0; i < profile->cell_count; i++) {
-		const struct profile_cell *cell = &profile->cells[i];
-		uint32_t node;
-		uint32_t row = owner(costs, i, &node);
-		uint32_t id =
-			place_of(costs, kind, counter_row(costs->counter, row), node, cell->stack);
+	if (index == ranking->sums->len)
+		g_array_set_size(ranking->sums, index + 1);
+	ns = g_array_index(ranking->sums, double, index) += ns;
+	if (ns > ranking->best[row].ns)
+		ranking->best[row] = (struct place){ id, ns };
+}
 
-		/* It goes without saying that blocked time is spent in libc. */
-		if (id == PROFILE_NONE || !scope_has(profile, scope, cell->thread) ||
-		    (kind == PLACE_HELPER && cell->wait != PROFILE_NONE))
-			continue;
-
-		uint32_t index = ids_intern(ids, ids_pair(row, id));
-
-		if (index == sums->len)
-			g_array_set_size(sums, index + 1);
-
-		double ns = g_array_index(sums, double, index) +=
-			(double)profile_wall_ns(&cell->time);
-
-		if (ns > best[row].ns)
-			best[row] = (struct place){ id, ns };
-	}
-	return best;
+static void ranking_clear(struct ranking *ranking)
+{
+	g_hash_table_unref(ranking->ids);
+	g_array_unref(ranking->sums);
+	g_free(ranking->best);
 }
 
 static void find_hottest(const struct costs *costs, enum profile_scope scope)
 {
-	size_t count = costs->profile->library_count + EXTRA_ROWS;
-	g_autofree struct place *functions = heaviest(costs, PLACE_FUNCTION, scope);
+	const struct profile *profile = costs->profile;
+	size_t rows = profile->library_count + PROFILE_EXTRA_COUNT;
+	struct ranking functions = ranking_new(rows), frames = ranking_new(rows);
+	struct ranking helpers = ranking_new(rows);
 
-	for (size_t i = 0; i < count; i++)
-		if (functions[i].ns > 0)
-			counter_row(costs->counter, i)->function = functions[i].id;
+	/* First each row's function, and then what that is made of. */
+	for (int pass = 0; pass < 2; pass++) {
+		for (size_t i = 0; i < profile->cell_count; i++) {
+			const struct profile_cell *cell = &profile->cells[i];
+			uint32_t node = responsible_node(profile, cell->stack);
+			uint32_t function = profile_node_frame(profile, node)->function;
+			uint32_t row = profile_cost_row(profile, cell);
+			uint32_t innermost = costs->links[cell->stack].key;
+			double ns = (double)profile_wall_ns(&cell->time);
 
-	g_autofree struct place *frames = heaviest(costs, PLACE_FRAME, scope);
-	g_autofree struct place *helpers = heaviest(costs, PLACE_HELPER, scope);
-
-	for (size_t i = 0; i < count; i++) {
-		struct profile_row *row = counter_row(costs->counter, i);
-
-		if (frames[i].ns > 0)
-			row->frame = frames[i].id;
-		if (helpers[i].ns > 0) {
-			row->helper = helpers[i].id;
-			row->helper_share = helpers[i].ns / functions[i].ns;
+			if (!scope_has(profile, scope, cell->thread))
+				continue;
+			if (pass == 0) {
+				ranking_add(&functions, row, function, ns);
+			} else if (function == functions.best[row].id) {
+				ranking_add(&frames, row, profile->nodes[node].frame, ns);
+				/* It goes without saying that blocked time is spent in libc. */
+				if (innermost != costs->links[node].key &&
+				    cell->wait == PROFILE_NONE)
+					ranking_add(&helpers, row, innermost, ns);
+			}
 		}
 	}
+	for (size_t i = 0; i < rows; i++) {
+		struct profile_row *row = counter_row(costs->counter, i);
+
+		if (functions.best[i].ns > 0) {
+			row->function = functions.best[i].id;
+			row->frame = frames.best[i].id;
+		}
+		if (helpers.best[i].ns > 0) {
+			row->helper = helpers.best[i].id;
+			row->helper_share = helpers.best[i].ns / functions.best[i].ns;
+		}
+	}
+	ranking_clear(&functions);
+	ranking_clear(&frames);
+	ranking_clear(&helpers);
 }
 
 void count_costs(struct counter *counter, const struct profile *profile, enum profile_scope scope)
 {
 	g_autofree uint32_t *keys = frame_keys(profile, PROFILE_BY_LIBRARY);
 	g_autofree struct link *links = link_nodes(profile, keys, profile->library_count);
-	g_autofree bool *pauses = find_pauses(profile);
-	struct costs costs = { counter, profile, links, pauses };
+	struct costs costs = { counter, profile, links };
 
-	add_rows(&costs);
-	for (size_t i = 0; i < profile->cell_count; i++)
-		if (counter_take(counter, &profile->cells[i]))
-			count_cell(&costs, i);
+	for (size_t i = 0; i < profile->library_count; i++)
+		add_row(counter, profile->libraries[i].name)->library = i;
+	add_extra_rows(counter);
+	for (const struct profile_cell *cell; (cell = counter_next(counter));)
+		count_cell(&costs, cell);
 	find_hottest(&costs, scope);
 }

@@ -19,7 +19,7 @@ struct sum {
 	struct profile_time time;
 	double sampled_ns[STRATUM_COUNT]; /* of the current thread */
 	uint64_t samples;
-	uint64_t cell_count; /* of the current thread */
+	uint64_t thread_ns; /* 1 more than the current thread's time, or 0 if it has no cell here */
 };
 
 struct variance {
@@ -34,7 +34,13 @@ struct counter {
 	GArray *rows;
 	GArray *sums[2], *variances[2], *touched[2];
 
-	const struct profile_cell *cell;
+	struct spreader *spreaders[2];
+
+	GArray *threads;
+	size_t next_thread;
+	const struct profile_cell *cell, *end; /* the current one, and the end of its thread's */
+	uint64_t wall_ns;
+
 	enum stratum_kind stratum;
 	double sampled_ns;
 };
@@ -63,10 +69,12 @@ struct counter *counter_new(const struct profile *profile, enum profile_scope sc
 	counter->scope = scope;
 	counter->names = g_string_chunk_new(4096);
 	counter->rows = table_new(struct profile_row);
+	counter->threads = threads_by_rank(profile);
 	for (int part = SELF; part <= TOTAL; part++) {
 		counter->sums[part] = table_new(struct sum);
 		counter->variances[part] = table_new(struct variance);
 		counter->touched[part] = table_new(uint32_t);
+		counter->spreaders[part] = spreader_new(profile, counter->threads);
 	}
 	return counter;
 }
@@ -103,62 +111,102 @@ const char *counter_name(struct counter *counter, const char *format, ...)
 	return g_string_chunk_insert(counter->names, name);
 }
 
-static void add_variance(struct variance *variance, const struct stratum *stratum, double part_ns)
+static struct profile_stratum terms_of(const struct profile *profile, uint32_t thread,
+				       enum stratum_kind kind)
 {
-	/* Looks of unequal weight count for fewer equal ones. One alone says nothing of spread. */
-	double looks = stratum->wall_ns * stratum->wall_ns / stratum->squares;
+	const struct stratum *sums = &store_thread(store_of(profile), thread)->strata[kind];
+
+	return (struct profile_stratum){ sums->wall_ns, sums->cpu_ns,
+					 sums->squares > 0
+						 ? sums->wall_ns * sums->wall_ns / sums->squares
+						 : 0 };
+}
+
+struct profile_stratum profile_margin_terms(const struct profile *profile,
+					    const struct profile_cell *cell)
+{
+	return terms_of(profile, cell->thread, cell_stratum(cell));
+}
+
+static void add_variance(struct variance *variance, const struct profile_stratum *stratum,
+			 double part_ns)
+{
+	if (part_ns == 0 || stratum->looks == 0)
+		return;
+
+	/* One look says nothing of the spread, so take the worst. */
 	double share = MIN(part_ns / stratum->wall_ns, 1);
-	double relative = looks < 2 ? 0.25 : share * (1 - share) / (looks - 1);
+	double relative = stratum->looks < 2 ? 0.25 : share * (1 - share) / (stratum->looks - 1);
 
 	variance->cpu += stratum->cpu_ns * stratum->cpu_ns * relative;
 	variance->wall += stratum->wall_ns * stratum->wall_ns * relative;
-	variance->cpu_look_ns = MAX(variance->cpu_look_ns, stratum->cpu_ns / looks);
-	variance->wall_look_ns = MAX(variance->wall_look_ns, stratum->wall_ns / looks);
+	variance->cpu_look_ns = MAX(variance->cpu_look_ns, stratum->cpu_ns / stratum->looks);
+	variance->wall_look_ns = MAX(variance->wall_look_ns, stratum->wall_ns / stratum->looks);
 }
 
-static void end_thread(struct counter *counter, int part)
+static void end_thread(struct counter *counter, uint32_t thread, int part)
 {
-	const struct stratum *strata =
-		store_thread(store_of(counter->profile), counter->cell->thread)->strata;
+	const struct profile_stratum strata[] = {
+		terms_of(counter->profile, thread, STRATUM_RUNNING),
+		terms_of(counter->profile, thread, STRATUM_BLOCKED)
+	};
 
 	for (size_t i = 0; i < counter->touched[part]->len; i++) {
 		uint32_t row = g_array_index(counter->touched[part], uint32_t, i);
 		struct sum *sum = &g_array_index(counter->sums[part], struct sum, row);
 
 		for (int kind = 0; kind < STRATUM_COUNT; kind++) {
-			if (sum->sampled_ns[kind] > 0 && strata[kind].squares > 0)
-				add_variance(&g_array_index(counter->variances[part],
-							    struct variance, row),
-					     &strata[kind], sum->sampled_ns[kind]);
+			add_variance(&g_array_index(counter->variances[part], struct variance, row),
+				     &strata[kind], sum->sampled_ns[kind]);
 			sum->sampled_ns[kind] = 0;
 		}
-		sum->cell_count = 0;
+		spreader_add(counter->spreaders[part], row, thread, sum->thread_ns - 1);
+		sum->thread_ns = 0;
 	}
 	g_array_set_size(counter->touched[part], 0);
 }
 
-bool counter_take(struct counter *counter, const struct profile_cell *cell)
+static bool next_thread(struct counter *counter)
 {
-	if (!scope_has(counter->profile, counter->scope, cell->thread))
-		return false;
-	if (counter->cell && counter->cell->thread != cell->thread) {
-		end_thread(counter, SELF);
-		end_thread(counter, TOTAL);
+	for (int part = SELF; part <= TOTAL && counter->cell; part++)
+		end_thread(counter, counter->end[-1].thread, part);
+	while (counter->next_thread < counter->threads->len) {
+		uint32_t id = g_array_index(counter->threads, uint32_t, counter->next_thread++);
+		const struct thread_state *thread = store_thread(store_of(counter->profile), id);
+
+		if (thread->cell_count && scope_has(counter->profile, counter->scope, id)) {
+			counter->cell = &counter->profile->cells[thread->first_cell];
+			counter->end = counter->cell + thread->cell_count;
+			return true;
+		}
 	}
-	counter->cell = cell;
+	return false;
+}
+
+const struct profile_cell *counter_next(struct counter *counter)
+{
+	if ((!counter->cell || ++counter->cell == counter->end) && !next_thread(counter))
+		return NULL;
+
+	const struct profile_cell *cell = counter->cell;
+
 	counter->stratum = cell_stratum(cell);
+	counter->wall_ns = profile_wall_ns(&cell->time);
 	counter->sampled_ns = cell->cause == PROFILE_SEEN && cell->looks
-				      ? (double)(profile_wall_ns(&cell->time) - cell->exact_ns)
+				      ? (double)(counter->wall_ns - cell->exact_ns)
 				      : 0;
-	return true;
+	return cell;
 }
 
 static inline void add(struct counter *counter, int part, uint32_t row)
 {
 	struct sum *sum = &g_array_index(counter->sums[part], struct sum, row);
 
-	if (sum->cell_count++ == 0)
+	if (sum->thread_ns == 0) {
 		table_add(counter->touched[part], &row);
+		sum->thread_ns = 1;
+	}
+	sum->thread_ns += counter->wall_ns;
 	profile_time_add(&sum->time, &counter->cell->time);
 	sum->sampled_ns[counter->stratum] += counter->sampled_ns;
 	sum->samples += counter->cell->samples;
@@ -199,8 +247,8 @@ struct profile_tally *counter_finish(struct counter *counter)
 {
 	struct profile_tally *tally = g_new0(struct profile_tally, 1);
 
-	for (int part = SELF; part <= TOTAL && counter->cell; part++)
-		end_thread(counter, part);
+	for (int across = 0; across < PROFILE_ACROSS_COUNT; across++)
+		tally->members[across] = spreader_members(counter->spreaders[SELF], across);
 	for (uint32_t i = 0; i < counter->rows->len; i++) {
 		const struct sum *total = &g_array_index(counter->sums[TOTAL], struct sum, i);
 		struct profile_row row = *counter_row(counter, i);
@@ -210,6 +258,8 @@ struct profile_tally *counter_finish(struct counter *counter)
 		row.samples = total->samples;
 		row.self_margin = margin(counter, SELF, i);
 		row.total_margin = margin(counter, TOTAL, i);
+		spreader_get(counter->spreaders[SELF], i, row.self_spread);
+		spreader_get(counter->spreaders[TOTAL], i, row.total_spread);
 		if (row.samples)
 			*counter_row(counter, tally->count++) = row;
 	}
@@ -221,7 +271,9 @@ struct profile_tally *counter_finish(struct counter *counter)
 		g_array_unref(counter->sums[part]);
 		g_array_unref(counter->variances[part]);
 		g_array_unref(counter->touched[part]);
+		spreader_free(counter->spreaders[part]);
 	}
+	g_array_unref(counter->threads);
 	g_free(counter);
 	return tally;
 }

@@ -11,6 +11,7 @@ enum {
 	PASSES = PASSES_LIBRARY | PASSES_FUNCTION,
 	IS_CUT = 4,
 	IS_GUESSED = 8,
+	IN_OPENMP = 16,
 };
 
 /* "operator*" is a name as well as a pattern. */
@@ -85,9 +86,12 @@ static uint8_t *mark_stacks(const struct store *store, const struct profile_filt
 	g_autofree uint8_t *functions = g_new0(uint8_t, profile->function_count);
 	uint8_t *marks = g_new(uint8_t, profile->node_count);
 
-	for (size_t i = 0; i < profile->library_count; i++)
+	for (size_t i = 0; i < profile->library_count; i++) {
 		if (passes(profile, i, filter->libraries, profile_library_matches))
 			libraries[i] = PASSES_LIBRARY;
+		if (profile->libraries[i].role == PROFILE_ROLE_OPENMP)
+			libraries[i] |= IN_OPENMP;
+	}
 	for (size_t i = 0; i < profile->function_count; i++) {
 		functions[i] = libraries[profile->functions[i].library];
 		if (passes(profile, i, filter->functions, profile_function_matches))
@@ -107,13 +111,6 @@ static uint8_t *mark_stacks(const struct store *store, const struct profile_filt
 	return marks;
 }
 
-/* A thread's share of the selection. */
-struct portion {
-	bool chosen;
-	struct profile_time time; /* whatever the stacks */
-	uint32_t cells, first_cell;
-};
-
 static void count_cell(struct profile_totals *totals, const struct profile_cell *cell,
 		       uint8_t marks)
 {
@@ -129,7 +126,7 @@ static void count_cell(struct profile_totals *totals, const struct profile_cell 
 		totals->complete_samples += cell->samples;
 }
 
-static void count_threads(struct store *store, const struct portion *portions)
+static void count_threads(struct store *store, const struct profile_time *times)
 {
 	const struct profile *profile = &store->profile;
 	struct profile_totals *totals = &store->profile.totals;
@@ -139,7 +136,7 @@ static void count_threads(struct store *store, const struct portion *portions)
 
 	g_array_set_size(store->thread_ran, profile->thread_count);
 	for (size_t i = 0; i < profile->thread_count; i++) {
-		const struct profile_time *time = &portions[i].time;
+		const struct profile_time *time = &times[i];
 		const struct profile_process *process =
 			&profile->processes[profile->threads[i].process];
 		bool ran = time->cpu_ns > 0 || time->runnable_ns > 0;
@@ -148,7 +145,8 @@ static void count_threads(struct store *store, const struct portion *portions)
 		profile_time_add(&totals->all_threads, time);
 		if (ran)
 			profile_time_add(&totals->active_threads, time);
-		if (portions[i].cells == 0)
+		store_thread(store, i)->wall_ns = profile_wall_ns(time);
+		if (store_thread(store, i)->cell_count == 0)
 			continue;
 
 		/* An exec makes neither a new process nor a new thread. */
@@ -164,42 +162,55 @@ static void count_threads(struct store *store, const struct portion *portions)
 	totals->idle_threads = totals->threads - g_hash_table_size(active);
 }
 
+/* Copies the states that `cell_of_state` has numbered within their threads. */
+static void order_cells(struct store *store)
+{
+	uint32_t count = 0;
+
+	for (size_t i = 0; i < store->threads->len; i++) {
+		store_thread(store, i)->first_cell = count;
+		count += store_thread(store, i)->cell_count;
+	}
+	g_array_set_size(store->cells, count);
+	for (size_t i = 0; i < store->states->len; i++) {
+		const struct profile_cell *state = store_state(store, i);
+		uint32_t *cell = &store->cell_of_state[i];
+
+		if (*cell == PROFILE_NONE)
+			continue;
+		*cell += store_thread(store, state->thread)->first_cell;
+		g_array_index(store->cells, struct profile_cell, *cell) = *state;
+	}
+}
+
 static void select_cells(struct store *store, const struct profile_filter *filter)
 {
 	const struct profile *profile = &store->profile;
 	g_autofree uint8_t *marks = mark_stacks(store, filter);
-	g_autofree struct portion *portions = g_new0(struct portion, profile->thread_count);
-	uint32_t count = 0;
+	g_autofree struct profile_time *times = g_new0(struct profile_time, profile->thread_count);
 
-	for (size_t i = 0; i < profile->thread_count; i++)
-		portions[i].chosen = passes(profile, i, filter->threads, thread_matches) &&
-				     passes(profile, profile->threads[i].process, filter->processes,
-					    process_matches);
+	for (size_t i = 0; i < profile->thread_count; i++) {
+		store_thread(store, i)->cell_count = 0;
+		store_thread(store, i)->chosen =
+			passes(profile, i, filter->threads, thread_matches) &&
+			passes(profile, profile->threads[i].process, filter->processes,
+			       process_matches);
+	}
 	for (size_t i = 0; i < store->states->len; i++) {
 		const struct profile_cell *state = store_state(store, i);
-		struct portion *portion = &portions[state->thread];
+		struct thread_state *thread = store_thread(store, state->thread);
 
-		if (!portion->chosen || state->samples == 0)
+		if (!thread->chosen || state->samples == 0)
 			continue;
-		profile_time_add(&portion->time, &state->time);
+		profile_time_add(&times[state->thread], &state->time);
+		thread->in_team |= marks[state->stack] & IN_OPENMP;
 		if ((marks[state->stack] & PASSES) == PASSES) {
 			count_cell(&store->profile.totals, state, marks[state->stack]);
-			store->cell_of_state[i] = portion->cells++;
+			store->cell_of_state[i] = thread->cell_count++;
 		}
 	}
-	for (size_t i = 0; i < profile->thread_count; i++) {
-		portions[i].first_cell = count;
-		count += portions[i].cells;
-	}
-	g_array_set_size(store->cells, count);
-	for (size_t i = 0; i < store->states->len; i++) {
-		if (store->cell_of_state[i] == PROFILE_NONE)
-			continue;
-		store->cell_of_state[i] += portions[store_state(store, i)->thread].first_cell;
-		g_array_index(store->cells, struct profile_cell, store->cell_of_state[i]) =
-			*store_state(store, i);
-	}
-	count_threads(store, portions);
+	order_cells(store);
+	count_threads(store, times);
 }
 
 static void select_spans(struct store *store)
@@ -257,9 +268,10 @@ void profile_select(struct profile *profile, const struct profile_filter *filter
 	select_cells(store, filter ?: &(struct profile_filter){ 0 });
 	if (options->detail == PROFILE_TIMELINE)
 		select_spans(store);
+	store_publish(store);
 	store_charge_nodes(store);
+	store_mark_pauses(store);
 
 	g_array_set_size(store->states, state_count);
 	g_array_set_size(store->history, span_count);
-	store_publish(store);
 }

@@ -30,6 +30,12 @@ struct thread_state {
 	uint32_t first_recording, recording; /* the first and last that had it */
 	uint64_t end_us;		     /* of its last sample there */
 	struct stratum strata[STRATUM_COUNT];
+
+	/* As of the last selection. */
+	bool chosen;	  /* by the filter, whatever its stacks */
+	uint64_t wall_ns; /* the same */
+	uint32_t first_cell, cell_count;
+	bool in_team; /* it has been in the OpenMP runtime */
 };
 
 struct library_state {
@@ -142,6 +148,10 @@ enum profile_role library_role(const char *name);
 
 /* Brings `charges` up to date with the published nodes. */
 void store_charge_nodes(struct store *store);
+
+/* ---- pauses.c ---- */
+
+void store_mark_pauses(struct store *store);
 
 /* ---- decode.c ---- */
 

@@ -77,11 +77,9 @@ static void count_code(struct counter *counter, const struct profile *profile, e
 	size_t row_count = assign_rows(counter, profile, by, rows);
 	g_autofree struct link *links = link_nodes(profile, rows, row_count);
 
-	for (size_t i = 0; i < profile->cell_count; i++) {
-		uint32_t node = profile->cells[i].stack;
+	for (const struct profile_cell *cell; (cell = counter_next(counter));) {
+		uint32_t node = cell->stack;
 
-		if (!counter_take(counter, &profile->cells[i]))
-			continue;
 		counter_add_self(counter, links[node].key);
 		for (; node != PROFILE_NONE; node = links[node].next)
 			if (links[node].first)
@@ -106,14 +104,10 @@ static void count_threads(struct counter *counter, const struct profile *profile
 			row->process = i;
 		}
 	}
-	for (size_t i = 0; i < profile->cell_count; i++) {
-		uint32_t thread = profile->cells[i].thread;
-
-		if (counter_take(counter, &profile->cells[i]))
-			counter_add(counter, by == PROFILE_BY_THREAD
-						     ? thread
-						     : profile->threads[thread].process);
-	}
+	for (const struct profile_cell *cell; (cell = counter_next(counter));)
+		counter_add(counter, by == PROFILE_BY_THREAD
+					     ? cell->thread
+					     : profile->threads[cell->thread].process);
 }
 
 /* Unless stacks are filtered out, a thread's time is the kernel's count and no estimate. */
@@ -138,6 +132,8 @@ struct profile_tally *profile_tally_new(const struct profile *profile, enum prof
 		count_waits(counter, profile);
 	else if (by == PROFILE_BY_COST)
 		count_costs(counter, profile, scope);
+	else if (by == PROFILE_BY_FUNCTION_COST)
+		count_function_costs(counter, profile);
 	else
 		count_code(counter, profile, by);
 

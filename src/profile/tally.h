@@ -3,7 +3,7 @@
 
 #include "store.h"
 
-/* A tally in the making. Give it the cells in their order, each to any number of rows. */
+/* A tally in the making. Take each of its cells, and add it to any number of rows. */
 struct counter;
 
 struct counter *counter_new(const struct profile *profile, enum profile_scope scope);
@@ -13,8 +13,8 @@ uint32_t counter_add_row(struct counter *counter);
 struct profile_row *counter_row(struct counter *counter, uint32_t row);
 const char *counter_name(struct counter *counter, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Makes `cell` the current one, unless it is outside the scope. */
-bool counter_take(struct counter *counter, const struct profile_cell *cell);
+/* Moves on to the next cell in the scope, or returns NULL. */
+const struct profile_cell *counter_next(struct counter *counter);
 void counter_add_self(struct counter *counter, uint32_t row);
 void counter_add_total(struct counter *counter, uint32_t row);
 
@@ -43,8 +43,30 @@ struct link *link_nodes(const struct profile *profile, const uint32_t *keys, siz
 /* By frame: its library or its function. Free it. */
 uint32_t *frame_keys(const struct profile *profile, enum profile_by by);
 
+/* The charged node; but for an OpenMP thread between regions, where it entered the runtime. */
+static inline uint32_t responsible_node(const struct profile *profile, uint32_t stack)
+{
+	return MIN(profile_charged_node(profile, stack), profile_parallel_wait(profile, stack));
+}
+
 void count_waits(struct counter *counter, const struct profile *profile);
 void count_costs(struct counter *counter, const struct profile *profile, enum profile_scope scope);
+void count_function_costs(struct counter *counter, const struct profile *profile);
 
-/* By cell: whether it is a thread's wait for work, and so no cost of the code. Free it. */
-bool *find_pauses(const struct profile *profile);
+/* ---- spread.c ---- */
+
+/* Compares the rows' self or total times across ranks and across a team's threads. */
+struct spreader;
+
+/* The chosen threads, with those of one rank together. */
+GArray *threads_by_rank(const struct profile *profile);
+
+struct spreader *spreader_new(const struct profile *profile, const GArray *threads);
+void spreader_free(struct spreader *spreader);
+size_t spreader_members(const struct spreader *spreader, enum profile_across across);
+
+/* Threads must come in the order of `threads`. */
+void spreader_add(struct spreader *spreader, uint32_t row, uint32_t thread, uint64_t wall_ns);
+
+/* Fills PROFILE_ACROSS_COUNT spreads, once for each row. */
+void spreader_get(struct spreader *spreader, uint32_t row, struct profile_spread *spreads);

@@ -2,64 +2,6 @@
 #include "ids.h"
 #include "tally.h"
 
-/* A thread that spends this share of its time in one wait is parked there. */
-#define PARKED_SHARE 0.9
-
-/* Whether the code that `stack` is charged to was called by no other library but a runtime. */
-static bool is_outermost(const struct profile *profile, uint32_t stack)
-{
-	uint32_t node = store_charge(profile, stack)->caller;
-	uint32_t library = PROFILE_NONE;
-
-	while (node != PROFILE_NONE) {
-		uint32_t parent = profile->nodes[node].parent;
-
-		if (library != PROFILE_NONE &&
-		    profile_node_function(profile, node)->library != library)
-			return false;
-		library = profile_node_function(profile, node)->library;
-		node = parent == PROFILE_NONE ? parent : store_charge(profile, parent)->caller;
-	}
-	return true;
-}
-
-static bool is_pause(const struct profile *profile, const struct profile_cell *cell, double share)
-{
-	if (cell->wait == PROFILE_NONE || cell->cause != PROFILE_SEEN ||
-	    profile_parallel_wait(profile, cell->stack) != PROFILE_NONE)
-		return false;
-
-	enum proc_wait_kind kind = profile->waits[cell->wait].kind;
-	bool paces =
-		kind == PROC_WAIT_SLEEP || kind == PROC_WAIT_EVENTS || kind == PROC_WAIT_SIGNAL;
-	bool parks = kind == PROC_WAIT_CHILD || kind == PROC_WAIT_FUTEX;
-
-	return (paces || (parks && share >= PARKED_SHARE)) && is_outermost(profile, cell->stack);
-}
-
-bool *find_pauses(const struct profile *profile)
-{
-	bool *pauses = g_new(bool, profile->cell_count);
-	g_autofree double *waited_ns = g_new0(double, profile->node_count);
-	const struct profile_cell *cells = profile->cells;
-
-	for (size_t first = 0, end = 0; first < profile->cell_count; first = end) {
-		double thread_ns = 1;
-
-		for (; end < profile->cell_count && cells[end].thread == cells[first].thread;
-		     end++) {
-			thread_ns += (double)profile_wall_ns(&cells[end].time);
-			waited_ns[cells[end].stack] += (double)cells[end].time.blocked_ns;
-		}
-		for (size_t i = first; i < end; i++)
-			pauses[i] =
-				is_pause(profile, &cells[i], waited_ns[cells[i].stack] / thread_ns);
-		for (size_t i = first; i < end; i++)
-			waited_ns[cells[i].stack] = 0;
-	}
-	return pauses;
-}
-
 /* By wait: the first that differs from it in `peer_id` at most. Free it. */
 static uint32_t *group_waits(const struct profile *profile)
 {
@@ -128,31 +70,27 @@ static void drop_peer_id(struct counter *counter, const struct profile *profile,
 void count_waits(struct counter *counter, const struct profile *profile)
 {
 	g_autofree uint32_t *groups = group_waits(profile);
-	g_autofree bool *pauses = find_pauses(profile);
+
 	g_autoptr(GHashTable) rows = ids_new();
 
-	for (size_t i = 0; i < profile->cell_count; i++) {
-		const struct profile_cell *cell = &profile->cells[i];
+	for (const struct profile_cell *cell; (cell = counter_next(counter));) {
 		uint32_t entry = profile_parallel_wait(profile, cell->stack);
-		uint32_t caller = profile_charged_node(profile, cell->stack);
+		uint32_t caller = responsible_node(profile, cell->stack);
 		uint32_t what = cell->wait == PROFILE_NONE ? PROFILE_NONE : groups[cell->wait];
 
-		if (entry != PROFILE_NONE) {
+		if (entry != PROFILE_NONE)
 			what = profile->wait_count + profile_node_frame(profile, entry)->function;
-			caller = MIN(caller, entry);
-		}
-		if ((what == PROFILE_NONE && !cell->time.blocked_ns) ||
-		    !counter_take(counter, cell))
+		if (what == PROFILE_NONE && !cell->time.blocked_ns)
 			continue;
 
 		size_t count = g_hash_table_size(rows);
 		uint32_t function = profile_node_frame(profile, caller)->function;
-		uint32_t id = ids_intern(rows, ids_pair(what, function << 1 | pauses[i]));
+		uint32_t id = ids_intern(rows, ids_pair(what, function << 1 | cell->pause));
 
 		if (id == count) {
 			struct profile_row *row = counter_row(counter, counter_add_row(counter));
 
-			row->kind = pauses[i] ? PROFILE_ROW_IDLE : PROFILE_ROW_PLAIN;
+			row->kind = cell->pause ? PROFILE_ROW_IDLE : PROFILE_ROW_PLAIN;
 			row->frame = profile->nodes[caller].frame;
 			describe(counter, profile, cell, row);
 		} else if (counter_row(counter, id)->wait != PROFILE_NONE) {
