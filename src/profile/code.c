@@ -108,8 +108,8 @@ static struct image *better_image(struct store *store, uint32_t id)
 	const struct profile_library *library = library_at(store, id);
 	struct library_state *state = library_state(store, id);
 
-	if (!image_find || state->searched || !store->options.search ||
-	    state->recorded & FORMAT_HAS_LINES || !is_build_id(library->build_id))
+	if (state->searched || !store->options.search || state->recorded & FORMAT_HAS_LINES ||
+	    !is_build_id(library->build_id))
 		return state->image;
 
 	state->searched = true;

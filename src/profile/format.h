@@ -71,8 +71,3 @@ static inline uint64_t format_unzigzag(uint64_t number)
 {
 	return number >> 1 ^ -(number & 1);
 }
-#pragma weak image_info
-#pragma weak image_locate
-#pragma weak image_contents
-#pragma weak image_find
-#pragma weak image_unref
