@@ -400,6 +400,7 @@ enum profile_row_kind {
 };
 
 struct profile_row {
+	uint32_t id; /* by cost, a row has the same one in either scope */
 	enum profile_row_kind kind;
 	const char *name;
 	/* Each is PROFILE_NONE where it does not apply. */
@@ -433,6 +434,16 @@ struct profile_time profile_basis(const struct profile *profile, enum profile_sc
 struct profile_tally *profile_tally_new(const struct profile *profile, enum profile_by by,
 					enum profile_scope scope);
 void profile_tally_free(struct profile_tally *tally);
+
+/* A cell counts in the total of a row. Both are indices. */
+struct profile_member {
+	uint32_t cell, row;
+};
+
+/* The tally of all threads. Appends its members to `members`, in the order of the cells. By cost,
+ * a cell's first row is the one whose self time it is. */
+struct profile_tally *profile_tally_members(const struct profile *profile, enum profile_by by,
+					    GArray *members);
 
 enum profile_side {
 	PROFILE_CALLERS,

@@ -32,6 +32,7 @@ struct counter {
 	enum profile_scope scope;
 	GStringChunk *names;
 	GArray *rows;
+	GArray *members; /* or NULL */
 	GArray *sums[2], *variances[2], *touched[2];
 
 	struct spreader *spreaders[2];
@@ -77,6 +78,11 @@ struct counter *counter_new(const struct profile *profile, enum profile_scope sc
 		counter->spreaders[part] = spreader_new(profile, counter->threads);
 	}
 	return counter;
+}
+
+void counter_note_members(struct counter *counter, GArray *members)
+{
+	counter->members = members;
 }
 
 uint32_t counter_add_row(struct counter *counter)
@@ -220,6 +226,9 @@ void counter_add_self(struct counter *counter, uint32_t row)
 void counter_add_total(struct counter *counter, uint32_t row)
 {
 	add(counter, TOTAL, row);
+	if (counter->members)
+		table_add(counter->members,
+			  &(struct profile_member){ counter->cell - counter->profile->cells, row });
 }
 
 /* The plain interval is too narrow for a row with very few of the looks, or nearly all of them. Two
@@ -243,6 +252,18 @@ static int by_total(gconstpointer a, gconstpointer b)
 				   : strcmp(left->name, right->name);
 }
 
+/* Until the rows are sorted, members name them by id. */
+static void renumber_members(GArray *members, const struct profile_tally *tally, size_t id_count)
+{
+	g_autofree uint32_t *places = g_new0(uint32_t, id_count);
+	struct profile_member *member = (struct profile_member *)members->data;
+
+	for (size_t i = 0; i < tally->count; i++)
+		places[tally->rows[i].id] = i;
+	for (size_t i = 0; i < members->len; i++)
+		member[i].row = places[member[i].row];
+}
+
 struct profile_tally *counter_finish(struct counter *counter)
 {
 	struct profile_tally *tally = g_new0(struct profile_tally, 1);
@@ -253,6 +274,7 @@ struct profile_tally *counter_finish(struct counter *counter)
 		const struct sum *total = &g_array_index(counter->sums[TOTAL], struct sum, i);
 		struct profile_row row = *counter_row(counter, i);
 
+		row.id = i;
 		row.self = g_array_index(counter->sums[SELF], struct sum, i).time;
 		row.total = total->time;
 		row.samples = total->samples;
@@ -260,13 +282,15 @@ struct profile_tally *counter_finish(struct counter *counter)
 		row.total_margin = margin(counter, TOTAL, i);
 		spreader_get(counter->spreaders[SELF], i, row.self_spread);
 		spreader_get(counter->spreaders[TOTAL], i, row.total_spread);
-		if (row.samples)
+		if (row.samples || profile_wall_ns(&row.total))
 			*counter_row(counter, tally->count++) = row;
 	}
 	g_array_sort(g_array_set_size(counter->rows, tally->count), by_total);
 	tally->rows = (struct profile_row *)g_array_free(counter->rows, FALSE);
 	tally->basis = profile_basis(counter->profile, counter->scope);
 	tally->names = counter->names;
+	if (counter->members)
+		renumber_members(counter->members, tally, counter->sums[TOTAL]->len);
 	for (int part = SELF; part <= TOTAL; part++) {
 		g_array_unref(counter->sums[part]);
 		g_array_unref(counter->variances[part]);

@@ -120,10 +120,9 @@ static void clear_exact_margins(struct profile_tally *tally, const struct profil
 			(struct profile_margin){ 0 };
 }
 
-struct profile_tally *profile_tally_new(const struct profile *profile, enum profile_by by,
-					enum profile_scope scope)
+static struct profile_tally *count_all(struct counter *counter, const struct profile *profile,
+				   enum profile_by by, enum profile_scope scope)
 {
-	struct counter *counter = counter_new(profile, scope);
 	bool by_thread = by == PROFILE_BY_THREAD || by == PROFILE_BY_PROCESS;
 
 	if (by_thread)
@@ -142,4 +141,19 @@ struct profile_tally *profile_tally_new(const struct profile *profile, enum prof
 	if (by_thread)
 		clear_exact_margins(tally, profile);
 	return tally;
+}
+
+struct profile_tally *profile_tally_new(const struct profile *profile, enum profile_by by,
+					enum profile_scope scope)
+{
+	return count_all(counter_new(profile, scope), profile, by, scope);
+}
+
+struct profile_tally *profile_tally_members(const struct profile *profile, enum profile_by by,
+					    GArray *members)
+{
+	struct counter *counter = counter_new(profile, PROFILE_ALL_THREADS);
+
+	counter_note_members(counter, members);
+	return count_all(counter, profile, by, PROFILE_ALL_THREADS);
 }

@@ -8,6 +8,9 @@ struct counter;
 
 struct counter *counter_new(const struct profile *profile, enum profile_scope scope);
 
+/* From now on, each addition to a total is noted in `members`. */
+void counter_note_members(struct counter *counter, GArray *members);
+
 /* A row with no name and no ids. Pointers to rows last until the next is added. */
 uint32_t counter_add_row(struct counter *counter);
 struct profile_row *counter_row(struct counter *counter, uint32_t row);
