@@ -11,6 +11,7 @@ from rig import (HERE, ON_PROFILER_CPU, ON_TARGET_CPU, ask, family_cpu_s, family
                  harm, harness, main, rates, table)
 
 PTRACE = ("--capture", "ptrace")
+PERF = "perf record -q -N -o perf.data -e cpu-clock:u --call-graph dwarf".split()
 DEFAULT_HZ = 199
 WARM_UP_S = 0.3
 
@@ -22,13 +23,11 @@ def peer(rig, kind, target, hz, seconds):
 
 
 def perf(target, hz, seconds):
-    return ("perf", "record", "-q", "-N", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-F", hz,
-            "-p", target.pid, "--", "sleep", seconds)
+    return (*PERF, "-F", hz, "-p", target.pid, "--", "sleep", seconds)
 
 
 def perf_works(rig):
-    works = shutil.which("perf") and rig.run("perf", "record", "-N", "-e", "cpu-clock:u", "true",
-                                             status=None).returncode == 0
+    works = shutil.which("perf") and rig.run(*PERF, "true", status=None).returncode == 0
     if not works:
         print("\nperf is left out: it is missing, or perf events are denied")
     return works
@@ -129,9 +128,8 @@ def footprint(rig):
         samples = rig.summary()["samples"]
         rows.append((f"stacktally, {hz} Hz", samples, size, size / samples, peak_mb))
     if perf_works(rig):
-        rig.run("perf", "record", "-q", "-N", "-e", "cpu-clock:u", "--call-graph", "dwarf", "-F",
-                997, "-p", ",".join(map(str, harm.children(target.pid))), "--", "sleep", 1)
-        samples = len(rig.run("perf", "script", "-G", "-F", "tid").stdout.split())
+        rig.run(*PERF, "-F", 997, "-p", ",".join(map(str, harm.children(target.pid))), "--", "sleep", 1)
+        samples = len(rig.run("perf", "script", "-i", "perf.data", "-G", "-F", "tid").stdout.split())
         size = (rig.folder / "perf.data").stat().st_size
         rows.append(("perf --call-graph dwarf", samples, size, size / samples, "-"))
     target.terminate()

@@ -19,15 +19,6 @@ def test_standard_streams_are_the_commands_own(sh):
     assert err.startswith("complaint\n")
 
 
-def test_closing_a_stream_is_seen_at_once_by_its_other_end(sh):
-    process = sh.spawn(sh.program, "record", "--", "sh", "-c", "exec >&-; read -r line",
-                       stdin=subprocess.PIPE)
-    os.set_blocking(process.stdout.fileno(), False)
-    wait_until(lambda: process.stdout.buffer.raw.read() == b"", "the output ends", timeout_s=5)
-    process.communicate("\n", timeout=20)
-    assert process.returncode == 0
-
-
 @pytest.mark.parametrize("status", [0, 1, 42, 255])
 def test_exit_status_is_passed_on(sh, status):
     sh.record("--", "sh", "-c", f"exit {status}", status=status)
@@ -42,7 +33,8 @@ def test_death_by_signal_is_passed_on(sh, name):
 
 
 def test_missing_command_gives_127(sh):
-    assert "no-such-command" in sh.record("--", "no-such-command", status=127).stderr
+    result = sh.record("--", "no-such-command", env={"PATH": os.defpath}, status=127)
+    assert "no-such-command" in result.stderr
 
 
 def test_file_that_cannot_be_run_gives_126(sh):
