@@ -1,6 +1,7 @@
 /* All that knows x86-64: registers, system calls, machine code and the repair stub. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -266,3 +267,18 @@ enum arch_stub_step {
 
 enum arch_stub_step arch_stub_step(const struct arch_context *context, uint64_t stub_address,
 				   int64_t *result, uint64_t *pollfd);
+
+/* ---- Disassembly ---- */
+
+struct arch_instruction {
+	uint64_t address;
+	size_t size;
+	uint64_t target; /* of a direct call or jump, or an operand relative to the PC; else 0 */
+	bool branches;	 /* `target` is code */
+	char text[200];	 /* in AT&T syntax, as objdump and gdb have it */
+};
+
+/* Appends to `instructions` those of the `size` bytes that belong at `address`. It stops at one
+ * that it does not know or that is cut off, and returns how many bytes came before. */
+size_t arch_disassemble(enum arch_abi abi, const uint8_t *bytes, size_t size, uint64_t address,
+			GArray *instructions);

@@ -1,8 +1,16 @@
-/* A profile in other tools' formats. */
+/* A profile in other tools' formats. Each writes the selected cells of all threads, and leaves
+ * errors in the stream. */
 #pragma once
 
-#include <stacktally/profile.h>
-
-#include <stdio.h>
+#include <stacktally/view.h>
 
 void export_folded(FILE *file, const struct profile *profile, enum profile_clock clock);
+void export_svg(FILE *file, const struct profile *profile, enum profile_clock clock);
+
+/* These hold both clocks, and their readers open with `clock`. */
+void export_callgrind(FILE *file, const struct profile *profile, enum profile_clock clock);
+void export_pprof(FILE *file, const struct profile *profile, enum profile_clock clock);
+
+/* These need the profile's spans. */
+void export_speedscope(FILE *file, const struct profile *profile, enum profile_clock clock);
+void export_firefox(FILE *file, const struct profile *profile, enum profile_clock clock);

@@ -103,3 +103,117 @@ void view_table(FILE *file, const struct profile *profile, const struct view_opt
 
 /* The "summary" object of the JSON reports. */
 json_t *view_summary_json(const struct profile *profile);
+
+/* ---- Names and colours (legend.c) ---- */
+
+/* The command that was recorded. */
+const char *view_title(const struct profile *profile);
+const char *view_clock_name(enum profile_clock clock);
+
+/* The mean time between samples that was asked for. At least 1. */
+uint64_t view_period_ns(const struct profile *profile);
+
+/* By library: 0 for the costliest and so on, or PROFILE_NONE for a runtime or a marker. Free it. */
+uint32_t *view_library_ranks(const struct profile *profile);
+
+#define VIEW_NO_CODE_COLOUR "#a4acb9"
+
+/* By library: "#rrggbb". The costliest differ most, and runtimes are muted. Free the array. */
+const char **view_library_colours(const struct profile *profile);
+
+/* ---- Stacks and spans (stacks.c) ---- */
+
+struct view_weight {
+	struct profile_time time;
+	uint64_t samples;
+};
+
+static inline void view_weight_add(struct view_weight *sum, const struct view_weight *weight)
+{
+	profile_time_add(&sum->time, &weight->time);
+	sum->samples += weight->samples;
+}
+
+/* The selected cells, summed on the profile's nodes. */
+struct view_stacks {
+	uint32_t *order; /* the nodes of the selected stacks, depth first */
+	uint32_t count;
+	uint32_t *sizes;		  /* by node: how many of those its subtree holds */
+	struct view_weight *self, *total; /* by node */
+	struct view_weight sum;
+};
+
+struct view_stacks *view_stacks_new(const struct profile *profile);
+void view_stacks_free(struct view_stacks *stacks);
+
+typedef struct view_stacks view_stacks;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(view_stacks, view_stacks_free)
+
+/* The stack's frames as uint32_t, the outermost first. */
+GArray *view_stack_path(const struct profile *profile, uint32_t stack);
+
+/* One thread's selected spans, in order. */
+struct view_lane {
+	const struct profile_span **spans;
+	size_t count;
+	struct profile_time time;
+};
+
+/* By thread. One g_free() frees all of it. */
+struct view_lane *view_lanes(const struct profile *profile);
+
+/* ---- Source files (source.c) ---- */
+
+struct view_source_options {
+	char **dirs;	/* where moved sources are sought; NULL or NULL-terminated */
+	gboolean trust; /* give the lines of a file that seems to have changed */
+};
+
+struct view_source {
+	char *path;	     /* where it was found, or else where it was built */
+	const char *problem; /* NULL, or what follows "the source", such as "was not found" */
+	char *contents;	     /* NULL if it was not found */
+	GPtrArray *lines;    /* empty if they are not to be shown */
+};
+
+/* Reads each of a profile's source files at most once. */
+struct view_sources;
+
+struct view_sources *view_sources_new(const struct profile *profile,
+				      const struct view_source_options *options);
+void view_sources_free(struct view_sources *sources);
+
+/* A file that `library` was built from. Owned by `sources`. */
+const struct view_source *view_source(struct view_sources *sources, uint32_t file,
+				      uint32_t library);
+
+/* A line, counted from 1, as inert UTF-8 without tabs; or NULL. Free it. */
+char *view_source_line(const struct view_source *source, uint32_t line);
+
+/* ---- The HTML page (page.c) ---- */
+
+struct view_page_options {
+	enum profile_clock clock;     /* the one that it opens with */
+	struct view_sources *sources; /* NULL: leave source text out */
+	const char *filters;	      /* inert words for the filters in force, or NULL */
+};
+
+/* `profile` has spans. */
+void view_page(FILE *file, const struct profile *profile, const struct view_page_options *options);
+
+/* ---- Annotated code (annotate.c) ---- */
+
+struct view_annotate_options {
+	enum view_format format;
+	struct view_sources *sources;
+	const struct image_search *search;
+	bool instructions; /* code without lines gets them anyway */
+	uint32_t context;  /* lines or instructions around each that has time */
+};
+
+/* The functions in the selected stacks that `name` matches, as uint32_t, the costliest first. It is
+ * a filter's entry, or "lib.so+0x1180" with any address in a function. */
+GArray *view_find_functions(const struct profile *profile, const char *name);
+
+void view_annotate(FILE *file, const struct profile *profile, const GArray *functions,
+		   const struct view_annotate_options *options);

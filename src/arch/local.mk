@@ -4,3 +4,4 @@ libstacktally_a_SOURCES += src/arch/registers.c
 libstacktally_a_SOURCES += src/arch/registers.h
 libstacktally_a_SOURCES += src/arch/stub.c
 libstacktally_a_SOURCES += src/arch/syscalls.c
+libstacktally_a_SOURCES += src/arch/disassemble.c

@@ -126,3 +126,13 @@ void cli_reading_clear(struct cli_reading *reading);
 int cli_report(int argc, char **argv);
 
 int cli_export(int argc, char **argv);
+int cli_annotate(int argc, char **argv);
+
+struct view_source_options;
+
+/* Adds --source-dir and --trust-source. */
+void cli_add_source_options(GOptionContext *context, struct view_source_options *sources);
+
+/* Exits if a --source-dir is no directory. */
+struct view_sources *cli_sources(const struct profile *profile,
+				 const struct view_source_options *options);

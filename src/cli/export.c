@@ -3,30 +3,239 @@
 
 #include <stacktally/export.h>
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct format {
+	const char *name;
+	void (*write)(FILE *file, const struct profile *profile, enum profile_clock clock);
+	enum profile_detail detail;
+	const char *file_names[3]; /* patterns */
+} formats[] = {
+	{ "html", NULL, PROFILE_TIMELINE, { "*.html", "*.htm" } },
+	{ "svg", export_svg, PROFILE_CELLS, { "*.svg" } },
+	{ "folded", export_folded, PROFILE_CELLS, { "*.folded", "*.collapsed" } },
+	{ "pprof", export_pprof, PROFILE_CELLS, { "*.pprof", "*.pb.gz" } },
+	{ "speedscope",
+	  export_speedscope,
+	  PROFILE_TIMELINE,
+	  { "*speedscope.json", "*.speedscope" } },
+	{ "firefox", export_firefox, PROFILE_TIMELINE, { "*firefox.json", "*.firefox" } },
+	{ "callgrind", export_callgrind, PROFILE_CELLS, { "*.callgrind", "callgrind.out*" } },
+};
+
+struct job {
+	const struct format *format;
+	const struct profile *profile;
+	struct view_page_options page;
+};
+
+static const struct format *format_named(const char *name)
+{
+	const char *names[G_N_ELEMENTS(formats) + 1] = { 0 };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+		names[i] = formats[i].name;
+	return &formats[cli_choice("--format", name, names)];
+}
+
+static const struct format *format_implied(const char *path)
+{
+	g_autofree char *base = g_path_get_basename(path);
+	g_autofree char *name = g_ascii_strdown(base, -1);
+	g_autoptr(GString) endings = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+		for (const char *const *pattern = formats[i].file_names; *pattern; pattern++)
+			if (g_pattern_match_simple(*pattern, name))
+				return &formats[i];
+		g_string_append_printf(endings, " %s", formats[i].file_names[0] + 1);
+	}
+	cli_exit(CLI_EXIT_USAGE,
+		 "which format?\n  Give --format, or -o with a name that ends in one of:%s",
+		 endings->str);
+}
+
+static bool same_file(const char *path, const char *other)
+{
+	struct stat a, b;
+
+	return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+static void protect_recordings(const char *output, char **files, int count)
+{
+	bool recording = same_file(output, CLI_DEFAULT_RECORDING) ||
+			 (g_str_has_suffix(output, ".tally") && access(output, F_OK) == 0);
+
+	for (int i = 0; i < count; i++)
+		recording |= same_file(output, files[i]);
+	if (recording)
+		cli_exit(CLI_EXIT_USAGE,
+			 "%s is a recording, which the export would replace\n"
+			 "  Give -o another name.",
+			 output);
+}
+
+/* The filters as they were given, for the page's reader; or NULL. Free it. */
+static char *filter_words(const struct cli_reading *reading)
+{
+	const struct {
+		const char *option;
+		char *const *values;
+	} filters[] = {
+		{ "library", reading->filter.libraries },
+		{ "function", reading->filter.functions },
+		{ "thread", reading->filter.threads },
+		{ "process", reading->filter.processes },
+		{ "since", (char *[]){ reading->since, NULL } },
+		{ "until", (char *[]){ reading->until, NULL } },
+	};
+	g_autoptr(GString) words = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(filters); i++)
+		for (char *const *value = filters[i].values; value && *value; value++)
+			g_string_append_printf(words, " --%s %s", filters[i].option, *value);
+	return words->len ? profile_inert(words->str + 1) : NULL;
+}
+
+static void write_job(FILE *file, const struct job *job)
+{
+	if (job->format->write)
+		job->format->write(file, job->profile, job->page.clock);
+	else
+		view_page(file, job->profile, &job->page);
+}
+
+/* Closes `fd`. Sets errno on failure. */
+static bool write_to(int fd, const struct job *job)
+{
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+
+	if (!file)
+		return false;
+	write_job(file, job);
+
+	bool failed = ferror(file);
+
+	return fclose(file) == 0 && !failed;
+}
+
+/* Writes beside `path`, and takes its place only with all of the export. Returns 0 or an errno. */
+static int replace(const char *path, const struct stat *old, const struct job *job)
+{
+	static const int endings[] = { SIGINT, SIGTERM, SIGHUP };
+	g_autofree char *folder = g_path_get_dirname(path);
+	g_autofree char *draft = g_build_filename(folder, ".stacktally-XXXXXX", NULL);
+	sigset_t held, before, pending;
+
+	/* These signals wait until the draft has been removed. */
+	sigemptyset(&held);
+	for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
+		struct sigaction action;
+
+		if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			sigaddset(&held, endings[i]);
+	}
+	sigprocmask(SIG_BLOCK, &held, &before);
+	signal(SIGXFSZ, SIG_IGN);
+
+	int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+	int error = write_to(fd, job) ? 0 : errno;
+
+	sigpending(&pending);
+	sigandset(&pending, &pending, &held);
+	if (!error && !sigisemptyset(&pending))
+		error = EINTR;
+	if (!error && rename(draft, path) != 0)
+		error = errno;
+	if (error && fd >= 0)
+		unlink(draft);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return error;
+}
+
+static void save(const char *output, const struct job *job)
+{
+	g_autofree char *target = realpath(output, NULL); /* a link stays a link */
+	struct stat old;
+	int error;
+
+	if (stat(output, &old) != 0)
+		error = replace(output, NULL, job);
+	else if (access(output, W_OK) != 0)
+		error = errno;
+	else if (S_ISREG(old.st_mode) && target)
+		error = replace(target, &old, job);
+	else
+		error = write_to(open(output, O_WRONLY | O_CLOEXEC), job) ? 0 : errno;
+	if (error)
+		cli_exit(CLI_EXIT_FAILURE, "cannot write %s: %s", output, g_strerror(error));
+}
+
 int cli_export(int argc, char **argv)
 {
-	g_autofree char *format = NULL, *clock = NULL;
+	g_autofree char *format = NULL, *clock = NULL, *output = NULL;
 	struct cli_reading reading = { 0 };
+	struct view_source_options sources = { 0 };
+	gboolean no_source = false;
 	const GOptionEntry entries[] = {
-		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "folded", "FORMAT" },
+		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
+		  "Write to this file, whose name implies the format", "OUT" },
+		{ "format", 0, 0, G_OPTION_ARG_STRING, &format,
+		  "html, svg, folded, pprof, speedscope, firefox or callgrind", "FORMAT" },
 		{ "clock", 0, 0, G_OPTION_ARG_STRING, &clock, "cpu or wall (the default)",
 		  "CLOCK" },
+		{ "no-source", 0, 0, G_OPTION_ARG_NONE, &no_source,
+		  "Leave the text of source lines out of the page", NULL },
 		{ 0 },
 	};
-	GOptionContext *context = cli_context("[FILE...]", "Writes a recording in another format.",
-					      "  stacktally export --format folded\n");
+	GOptionContext *context =
+		cli_context("[FILE...]",
+			    "Writes a recording as a web page, a flame graph, or for another tool.",
+			    "  stacktally export -o profile.html\n"
+			    "  stacktally export -o nav.html --library libnav --no-source\n"
+			    "  stacktally export -o flame.svg --clock cpu run.tally\n"
+			    "  stacktally export -o run.callgrind && kcachegrind run.callgrind\n"
+			    "  stacktally export --format folded | flamegraph.pl > flame.svg\n");
 
 	g_option_context_add_main_entries(context, entries, NULL);
+	cli_add_source_options(context, &sources);
 	cli_add_reading_options(context, &reading);
 	cli_parse(context, &argc, &argv);
-	cli_choice("--format", format ?: "folded", (const char *[]){ "folded", NULL });
 
-	int chosen =
-		cli_choice("--clock", clock ?: "wall", (const char *[]){ "cpu", "wall", NULL });
-	struct profile *profile = cli_read(&reading, argv + 1, argc - 1, PROFILE_CELLS);
+	bool to_stdout = !output || g_str_equal(output, "-");
+	g_autofree char *filters = filter_words(&reading);
+	struct job job = {
+		.format = format ? format_named(format) : format_implied(output ?: ""),
+		.page.clock = cli_choice("--clock", clock ?: "wall",
+					 (const char *[]){ "cpu", "wall", NULL }),
+		.page.filters = filters,
+	};
 
-	export_folded(stdout, profile, chosen);
+	if (!to_stdout)
+		protect_recordings(output, argv + 1, argc - 1);
+	else if (job.format->write == export_pprof && isatty(STDOUT_FILENO))
+		cli_exit(CLI_EXIT_USAGE, "pprof is not text\n  Give -o, or redirect the output.");
+
+	struct profile *profile = cli_read(&reading, argv + 1, argc - 1, job.format->detail);
+	struct view_sources *files = cli_sources(profile, &sources);
+
+	job.profile = profile;
+	job.page.sources = no_source ? NULL : files;
+	if (to_stdout)
+		write_job(stdout, &job);
+	else
+		save(output, &job);
+
+	view_sources_free(files);
 	profile_free(profile);
+	g_strfreev(sources.dirs);
 	cli_reading_clear(&reading);
 	return 0;
 }

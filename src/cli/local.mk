@@ -8,3 +8,4 @@ stacktally_SOURCES += src/cli/options.c
 stacktally_SOURCES += src/cli/reading.c
 stacktally_SOURCES += src/cli/report.c
 stacktally_SOURCES += src/cli/export.c
+stacktally_SOURCES += src/cli/annotate.c

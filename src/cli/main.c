@@ -14,7 +14,8 @@ static const struct command {
 
 	{ "report", cli_report, "Show where the time of a recording went" },
 
-	{ "export", cli_export, "Write a recording in another format" },
+	{ "export", cli_export, "Write a web page, a flame graph or another tool's format" },
+	{ "annotate", cli_annotate, "Show the time of a function's lines and instructions" },
 
 	/* snapshot, top, doctor */
 

@@ -1,2 +1,24 @@
 libstacktally_a_SOURCES += include/stacktally/export.h
+libstacktally_a_SOURCES += src/export/callgrind.c
+libstacktally_a_SOURCES += src/export/firefox.c
 libstacktally_a_SOURCES += src/export/folded.c
+libstacktally_a_SOURCES += src/export/formats.c
+libstacktally_a_SOURCES += src/export/formats.h
+libstacktally_a_SOURCES += src/export/pprof.c
+libstacktally_a_SOURCES += src/export/speedscope.c
+libstacktally_a_SOURCES += src/export/svg.c
+
+export_generated = src/export/pprof.pb-c.c src/export/pprof.pb-c.h src/export/svg.js.inc
+nodist_libstacktally_a_SOURCES += $(export_generated)
+BUILT_SOURCES += $(export_generated)
+CLEANFILES += $(export_generated)
+EXTRA_DIST += src/export/pprof.proto src/export/svg.js
+
+src/export/pprof.pb-c.c: src/export/pprof.proto
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+		$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/src/export/pprof.proto
+src/export/pprof.pb-c.h: src/export/pprof.pb-c.c
+	@touch $@
+
+src/export/svg.js.inc: src/export/svg.js
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cat $< | $(embed) >$@

@@ -1,0 +1,441 @@
+/* The Firefox Profiler's "processed" format. Unlike the Gecko format it has weights. This version
+ * keeps its tables in each thread, where Perfetto looks for them; the profiler upgrades it. */
+#include "formats.h"
+
+#define PROCESSED_VERSION 49
+#define GECKO_VERSION 24
+
+/* The profile's ids that one thread uses, numbered from 0 in the order of their first use. */
+struct table {
+	uint32_t *places; /* by id: its number plus one, or 0 */
+	GArray *ids;
+};
+
+struct firefox {
+	FILE *file;
+	const struct profile *profile;
+	enum profile_clock clock;
+	char **names;
+	uint32_t *home_files;
+	size_t *categories; /* by library */
+	struct table nodes, frames, functions, libraries, files, waits;
+	GPtrArray *samples,
+		*markers; /* the thread's spans that have weight, and that have a wait */
+};
+
+static struct table table_new(size_t count)
+{
+	return (struct table){ g_new0(uint32_t, count),
+			       g_array_new(false, false, sizeof(uint32_t)) };
+}
+
+static uint32_t table_id(const struct table *table, size_t place)
+{
+	return g_array_index(table->ids, uint32_t, place);
+}
+
+/* PROFILE_NONE stays so. */
+static uint32_t table_place(const struct table *table, uint32_t id)
+{
+	return id == PROFILE_NONE ? id : table->places[id] - 1;
+}
+
+static void table_add(struct table *table, uint32_t id)
+{
+	if (id == PROFILE_NONE || table->places[id])
+		return;
+	g_array_append_val(table->ids, id);
+	table->places[id] = table->ids->len;
+}
+
+static void table_empty(struct table *table)
+{
+	for (size_t i = 0; i < table->ids->len; i++)
+		table->places[table_id(table, i)] = 0;
+	g_array_set_size(table->ids, 0);
+}
+
+/* A stack's prefix must come before it. */
+static void add_stack(struct firefox *out, uint32_t stack, GArray *scratch)
+{
+	const struct profile *profile = out->profile;
+
+	g_array_set_size(scratch, 0);
+	for (uint32_t node = stack; node != PROFILE_NONE && !out->nodes.places[node];
+	     node = profile->nodes[node].parent)
+		g_array_append_val(scratch, node);
+
+	for (size_t i = scratch->len; i-- > 0;) {
+		uint32_t node = g_array_index(scratch, uint32_t, i);
+
+		table_add(&out->nodes, node);
+		table_add(&out->frames, profile->nodes[node].frame);
+	}
+}
+
+static void collect(struct firefox *out, const struct view_lane *lane)
+{
+	const struct profile *profile = out->profile;
+	g_autoptr(GArray) scratch = g_array_new(false, false, sizeof(uint32_t));
+
+	for (size_t i = 0; i < lane->count; i++) {
+		const struct profile_span *span = lane->spans[i];
+		const struct profile_cell *cell = &profile->cells[span->cell];
+
+		if (profile_clock_ns(&span->time, out->clock)) {
+			g_ptr_array_add(out->samples, (void *)span);
+			add_stack(out, cell->stack, scratch);
+		}
+		if (cell->wait != PROFILE_NONE) {
+			g_ptr_array_add(out->markers, (void *)span);
+			table_add(&out->waits, cell->wait);
+		}
+	}
+	for (size_t i = 0; i < out->frames.ids->len; i++) {
+		const struct profile_frame *frame = &profile->frames[table_id(&out->frames, i)];
+
+		table_add(&out->functions, frame->function);
+		table_add(&out->files, out->home_files[frame->function]);
+		table_add(&out->libraries, profile->functions[frame->function].library);
+	}
+}
+
+/* ---- Columns ---- */
+
+static void put_index(FILE *file, uint32_t index)
+{
+	if (index == PROFILE_NONE)
+		fputs_unlocked("null", file);
+	else
+		export_put_number(file, index);
+}
+
+static void put_milliseconds(FILE *file, uint64_t ns)
+{
+	export_put_number(file, ns);
+	fputs_unlocked("e-6", file);
+}
+
+/* Writes "name":[...], running `put` for each `i` below `count`. */
+#define COLUMN(file, name, count, put)                    \
+	do {                                              \
+		fputs("\"" name "\":[", file);            \
+		for (size_t i = 0; i < (count); i++) {    \
+			if (i)                            \
+				putc_unlocked(',', file); \
+			(put);                            \
+		}                                         \
+		fputs("],\n", file);                      \
+	} while (0)
+
+#define SAME_COLUMN(file, name, count, json) COLUMN(file, name, count, fputs_unlocked(json, file))
+
+static void end_table(FILE *file, size_t count)
+{
+	fprintf(file, "\"length\":%zu},\n", count);
+}
+
+/* The thread's strings are its functions, then its libraries, files and waits. */
+static uint32_t library_string(const struct firefox *out, size_t place)
+{
+	return out->functions.ids->len + place;
+}
+
+static uint32_t file_string(const struct firefox *out, uint32_t file)
+{
+	if (file == PROFILE_NONE)
+		return PROFILE_NONE;
+	return library_string(out, out->libraries.ids->len) + table_place(&out->files, file);
+}
+
+static uint32_t wait_string(const struct firefox *out, uint32_t wait)
+{
+	return library_string(out, out->libraries.ids->len) + out->files.ids->len +
+	       table_place(&out->waits, wait);
+}
+
+static void put_strings(const struct firefox *out)
+{
+	const struct profile *profile = out->profile;
+	json_auto_t *strings = json_array();
+
+	for (size_t i = 0; i < out->functions.ids->len; i++)
+		json_array_append_new(strings,
+				      json_string(out->names[table_id(&out->functions, i)]));
+	for (size_t i = 0; i < out->libraries.ids->len; i++)
+		json_array_append_new(
+			strings,
+			json_string(profile->libraries[table_id(&out->libraries, i)].name));
+	for (size_t i = 0; i < out->files.ids->len; i++)
+		json_array_append_new(strings,
+				      json_string(profile->files[table_id(&out->files, i)].path));
+	for (size_t i = 0; i < out->waits.ids->len; i++) {
+		g_autofree char *text =
+			profile_wait_text(&profile->waits[table_id(&out->waits, i)]);
+
+		json_array_append_new(strings, json_string(text));
+	}
+	fputs("\"stringArray\":", out->file);
+	json_dumpf(strings, out->file, JSON_COMPACT);
+}
+
+static void put_samples(const struct firefox *out)
+{
+	const struct profile_span **spans = (void *)out->samples->pdata;
+	const struct profile_cell *cells = out->profile->cells;
+	size_t count = out->samples->len;
+	FILE *file = out->file;
+
+	fputs("\"samples\":{\"weightType\":\"tracing-ms\",", file);
+	COLUMN(file, "stack", count,
+	       put_index(file, table_place(&out->nodes, cells[spans[i]->cell].stack)));
+	/* A sample's CPU time is that since the sample before, so it stands at its span's end. */
+	COLUMN(file, "time", count, put_milliseconds(file, spans[i]->end_ns));
+	COLUMN(file, "weight", count,
+	       put_milliseconds(file, profile_clock_ns(&spans[i]->time, out->clock)));
+	COLUMN(file, "threadCPUDelta", count, export_put_number(file, spans[i]->time.cpu_ns));
+	end_table(file, count);
+}
+
+static void put_markers(const struct firefox *out)
+{
+	const struct profile_span **spans = (void *)out->markers->pdata;
+	const struct profile_cell *cells = out->profile->cells;
+	size_t count = out->markers->len;
+	FILE *file = out->file;
+
+	fputs("\"markers\":{", file);
+	COLUMN(file, "name", count, put_index(file, wait_string(out, cells[spans[i]->cell].wait)));
+	COLUMN(file, "startTime", count, put_milliseconds(file, spans[i]->start_ns));
+	COLUMN(file, "endTime", count, put_milliseconds(file, spans[i]->end_ns));
+	SAME_COLUMN(file, "phase", count, "1"); /* an interval */
+	SAME_COLUMN(file, "category", count, "0");
+	SAME_COLUMN(file, "data", count, "null");
+	end_table(file, count);
+}
+
+static const struct profile_node *node_at(const struct firefox *out, size_t place)
+{
+	return &out->profile->nodes[table_id(&out->nodes, place)];
+}
+
+static const struct profile_frame *frame_at(const struct firefox *out, size_t place)
+{
+	return &out->profile->frames[table_id(&out->frames, place)];
+}
+
+static uint32_t library_of(const struct firefox *out, uint32_t function)
+{
+	return out->profile->functions[function].library;
+}
+
+/* A frame has no file of its own, so a line in another file than its function's is left out. */
+static uint32_t line_of(const struct firefox *out, const struct profile_frame *frame)
+{
+	return frame->line && frame->file == out->home_files[frame->function] ? frame->line
+									      : PROFILE_NONE;
+}
+
+/* The upgrade drops this version's category columns, which repeat the frames'. */
+static void put_stacks(const struct firefox *out)
+{
+	size_t count = out->nodes.ids->len;
+	FILE *file = out->file;
+
+	fputs("\"stackTable\":{", file);
+	COLUMN(file, "frame", count,
+	       put_index(file, table_place(&out->frames, node_at(out, i)->frame)));
+	COLUMN(file, "prefix", count,
+	       put_index(file, table_place(&out->nodes, node_at(out, i)->parent)));
+	end_table(file, count);
+}
+
+static void put_frames(const struct firefox *out)
+{
+	size_t count = out->frames.ids->len;
+	FILE *file = out->file;
+
+	fputs("\"frameTable\":{", file);
+	COLUMN(file, "func", count,
+	       put_index(file, table_place(&out->functions, frame_at(out, i)->function)));
+	COLUMN(file, "category", count,
+	       put_index(file, out->categories[library_of(out, frame_at(out, i)->function)]));
+	COLUMN(file, "line", count, put_index(file, line_of(out, frame_at(out, i))));
+	COLUMN(file, "address", count, export_put_number(file, frame_at(out, i)->address));
+	COLUMN(file, "inlineDepth", count, put_index(file, frame_at(out, i)->inlined));
+	SAME_COLUMN(file, "subcategory", count, "0");
+	SAME_COLUMN(file, "innerWindowID", count, "0");
+	SAME_COLUMN(file, "nativeSymbol", count, "null");
+	SAME_COLUMN(file, "implementation", count, "null");
+	SAME_COLUMN(file, "column", count, "null");
+	end_table(file, count);
+}
+
+static void put_functions(const struct firefox *out)
+{
+	const struct table *functions = &out->functions;
+	size_t count = functions->ids->len;
+	FILE *file = out->file;
+
+	fputs("\"funcTable\":{", file);
+	COLUMN(file, "name", count, put_index(file, i));
+	COLUMN(file, "resource", count,
+	       put_index(file,
+			 table_place(&out->libraries, library_of(out, table_id(functions, i)))));
+	COLUMN(file, "fileName", count,
+	       put_index(file, file_string(out, out->home_files[table_id(functions, i)])));
+	SAME_COLUMN(file, "isJS", count, "false");
+	SAME_COLUMN(file, "relevantForJS", count, "false");
+	SAME_COLUMN(file, "lineNumber", count, "null");
+	SAME_COLUMN(file, "columnNumber", count, "null");
+	end_table(file, count);
+}
+
+static void put_resources(const struct firefox *out)
+{
+	size_t count = out->libraries.ids->len;
+	FILE *file = out->file;
+
+	fputs("\"resourceTable\":{", file);
+	COLUMN(file, "lib", count, put_index(file, table_id(&out->libraries, i)));
+	COLUMN(file, "name", count, put_index(file, library_string(out, i)));
+	SAME_COLUMN(file, "type", count, "1"); /* a library */
+	SAME_COLUMN(file, "host", count, "null");
+	end_table(file, count);
+}
+
+/* ---- The profile ---- */
+
+static void put_thread(const struct firefox *out, uint32_t id, const struct view_lane *lane)
+{
+	const struct profile_thread *thread = &out->profile->threads[id];
+	const struct profile_process *process = &out->profile->processes[thread->process];
+	FILE *file = out->file;
+
+	fputs("{\"name\":", file);
+	export_put_string(file, thread->name);
+	fputs(",\"processName\":", file);
+	export_put_string(file, process->name);
+	fprintf(file,
+		",\"pid\":\"%d\",\"tid\":%d,\"isMainThread\":%s,\"registerTime\":", process->pid,
+		thread->tid, thread->tid == process->pid ? "true" : "false");
+	put_milliseconds(file, lane->spans[0]->start_ns);
+	fputs(",\"unregisterTime\":", file);
+	put_milliseconds(file, lane->spans[lane->count - 1]->end_ns);
+	fputs(",\"processType\":\"default\",\"processStartupTime\":0,\"processShutdownTime\":null,"
+	      "\"pausedRanges\":[],\n\"nativeSymbols\":{\"libIndex\":[],\"address\":[],\"name\":[],"
+	      "\"functionSize\":[],\"length\":0},\n",
+	      file);
+	put_samples(out);
+	put_markers(out);
+	put_stacks(out);
+	put_frames(out);
+	put_functions(out);
+	put_resources(out);
+	put_strings(out);
+	fputs("}", file);
+}
+
+/* The profiler colours by category, so each library is one. The first is the default category. */
+static json_t *categories_json(const struct profile *profile, size_t *categories)
+{
+	static const char *const colours[] = { "blue",	 "orange", "green",	"red",	  "purple",
+					       "yellow", "brown",  "lightblue", "magenta" };
+	json_t *list = json_pack("[{ss ss s[s]}]", "name", "Other", "color", "grey",
+				 "subcategories", "Other");
+	g_autofree uint32_t *ranks = view_library_ranks(profile);
+	size_t most = UINT8_MAX; /* it keeps categories in bytes */
+
+	for (size_t i = 0; i < profile->library_count; i++) {
+		categories[i] = 0;
+		if (ranks[i] >= most - 1)
+			continue;
+		categories[i] = json_array_size(list);
+		json_array_append_new(list,
+				      json_pack("{ss ss s[s]}", "name", profile->libraries[i].name,
+						"color", colours[ranks[i] % G_N_ELEMENTS(colours)],
+						"subcategories", "Other"));
+	}
+	return list;
+}
+
+static void put_meta(const struct firefox *out)
+{
+	const struct profile *profile = out->profile;
+	json_auto_t *meta = json_pack(
+		"{si si ss ss sf sf sf sf si si sb sb sb s[] s{ss ss ss} so}",
+		"preprocessedProfileVersion", PROCESSED_VERSION, "version", GECKO_VERSION,
+		"product", view_title(profile), "importedFrom", PACKAGE_STRING, "startTime",
+		profile->run.started_unix_ns / 1e6, "profilingStartTime", profile->start_ns / 1e6,
+		"profilingEndTime", profile->end_ns / 1e6, "interval",
+		view_period_ns(profile) / 1e6, "processType", 0, "stackwalk", 1, "symbolicated",
+		true, "usesOnlyOneStackType", true, "sourceCodeIsNotOnSearchfox", true,
+		"markerSchema", "sampleUnits", "time", "ms", "eventDelay", "ms", "threadCPUDelta",
+		"ns", "categories", categories_json(profile, out->categories));
+	json_auto_t *libs = json_array();
+
+	for (size_t i = 0; i < profile->library_count; i++) {
+		const struct profile_library *library = &profile->libraries[i];
+
+		json_array_append_new(libs,
+				      json_pack("{ss ss ss ss ss ss ss}", "name", library->name,
+						"debugName", library->name, "path", library->path,
+						"debugPath", library->path, "codeId",
+						library->build_id, "breakpadId", "", "arch", ""));
+	}
+	/* Perfetto knows the format by its first key. */
+	fputs("{\"meta\":", out->file);
+	json_dumpf(meta, out->file, JSON_COMPACT);
+	fputs(",\n\"libs\":", out->file);
+	json_dumpf(libs, out->file, JSON_COMPACT);
+}
+
+void export_firefox(FILE *file, const struct profile *profile, enum profile_clock clock)
+{
+	g_auto(GStrv) names = export_distinct_names(profile);
+	g_autofree uint32_t *home_files = export_home_files(profile);
+	g_autofree size_t *categories = g_new(size_t, profile->library_count);
+	g_autofree struct view_lane *lanes = view_lanes(profile);
+	g_autoptr(GPtrArray) samples = g_ptr_array_new();
+	g_autoptr(GPtrArray) markers = g_ptr_array_new();
+	struct firefox out = {
+		.file = file,
+		.profile = profile,
+		.clock = clock,
+		.names = names,
+		.home_files = home_files,
+		.categories = categories,
+		.nodes = table_new(profile->node_count),
+		.frames = table_new(profile->frame_count),
+		.functions = table_new(profile->function_count),
+		.libraries = table_new(profile->library_count),
+		.files = table_new(profile->file_count),
+		.waits = table_new(profile->wait_count),
+		.samples = samples,
+		.markers = markers,
+	};
+	struct table *tables[] = { &out.nodes,	   &out.frames, &out.functions,
+				   &out.libraries, &out.files,	&out.waits };
+	size_t count = 0;
+
+	put_meta(&out);
+	fputs(",\n\"pages\":[],\"threads\":[", file);
+	for (uint32_t thread = 0; thread < profile->thread_count; thread++) {
+		if (profile_clock_ns(&lanes[thread].time, out.clock) == 0)
+			continue;
+		collect(&out, &lanes[thread]);
+		fputs(count++ ? ",\n" : "", file);
+		put_thread(&out, thread, &lanes[thread]);
+
+		g_ptr_array_set_size(samples, 0);
+		g_ptr_array_set_size(markers, 0);
+		for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+			table_empty(tables[i]);
+	}
+	fputs("]}\n", file);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+		g_free(tables[i]->places);
+		g_array_unref(tables[i]->ids);
+	}
+}

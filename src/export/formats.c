@@ -1,0 +1,74 @@
+/* What the formats share. */
+#include "formats.h"
+
+#define MAX_DIGITS 20
+
+char **export_distinct_names(const struct profile *profile)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) repeated = g_hash_table_new(g_str_hash, g_str_equal);
+	char **names = g_new0(char *, profile->function_count + 1);
+
+	for (size_t i = 0; i < profile->function_count; i++)
+		if (!g_hash_table_add(seen, (char *)profile->functions[i].name))
+			g_hash_table_add(repeated, (char *)profile->functions[i].name);
+
+	for (size_t i = 0; i < profile->function_count; i++) {
+		const struct profile_function *function = &profile->functions[i];
+		const struct profile_library *library = &profile->libraries[function->library];
+
+		names[i] = g_hash_table_contains(repeated, function->name)
+				   ? g_strdup_printf("%s [%s]", function->name,
+						     library->has_namesake ? library->path
+									   : library->name)
+				   : g_strdup(function->name);
+	}
+	return names;
+}
+
+uint32_t *export_home_files(const struct profile *profile)
+{
+	uint32_t *files = g_new(uint32_t, profile->function_count);
+
+	for (size_t i = 0; i < profile->function_count; i++)
+		files[i] = PROFILE_NONE;
+	for (size_t i = 0; i < profile->frame_count; i++)
+		if (files[profile->frames[i].function] == PROFILE_NONE)
+			files[profile->frames[i].function] = profile->frames[i].file;
+	return files;
+}
+
+void export_put_string(FILE *file, const char *text)
+{
+	json_auto_t *string = json_string(text);
+
+	json_dumpf(string, file, JSON_ENCODE_ANY);
+}
+
+/* An export has tens of millions of numbers, for which printf() takes seconds. */
+static size_t format_number(char digits[MAX_DIGITS], uint64_t number)
+{
+	size_t start = MAX_DIGITS;
+
+	do {
+		digits[--start] = '0' + number % 10;
+		number /= 10;
+	} while (number);
+	return start;
+}
+
+void export_put_number(FILE *file, uint64_t number)
+{
+	char digits[MAX_DIGITS];
+
+	for (size_t i = format_number(digits, number); i < MAX_DIGITS; i++)
+		putc_unlocked(digits[i], file);
+}
+
+void export_append_number(GString *text, uint64_t number)
+{
+	char digits[MAX_DIGITS];
+
+	for (size_t i = format_number(digits, number); i < MAX_DIGITS; i++)
+		g_string_append_c(text, digits[i]);
+}

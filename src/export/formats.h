@@ -1,0 +1,18 @@
+/* What the formats share. */
+#pragma once
+
+#include <stacktally/export.h>
+
+/* By function: its name, followed by its library if another library has that name too. Most tools
+ * would add up the two. NULL-terminated; free it with g_strfreev(). */
+char **export_distinct_names(const struct profile *profile);
+
+/* By function: the first source file that it was seen in, or PROFILE_NONE. Free it. */
+uint32_t *export_home_files(const struct profile *profile);
+
+/* For JSON that is too large to build in memory first. */
+void export_put_string(FILE *file, const char *text);
+void export_put_number(FILE *file, uint64_t number);
+
+/* `number` in decimal, at the end of `text`. */
+void export_append_number(GString *text, uint64_t number);

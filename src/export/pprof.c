@@ -1,0 +1,285 @@
+/* pprof's gzipped protocol buffer. Messages that follow each other read as one with all of their
+ * fields, so each part is written as it is first needed, as a Profile of its own. */
+#include "formats.h"
+
+#include "src/export/pprof.pb-c.h"
+
+#include <zlib.h>
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+#define CHUNK_SIZE (1 << 16)
+#define MAX_LABELS 5
+
+struct labels {
+	Pprof__Label label[MAX_LABELS];
+	size_t count;
+};
+
+struct pprof {
+	FILE *file;
+	const struct profile *profile;
+	char **names;
+	z_stream gzip;
+	GByteArray *pending;
+	GHashTable *strings;   /* to their index */
+	GHashTable *functions; /* a function and a file, to their id */
+	bool *located;	       /* by frame: whether its location has been written */
+	struct labels *waits;  /* by wait, each made when first needed */
+	GArray *stack;
+};
+
+static void compress_pending(struct pprof *out, int flush)
+{
+	uint8_t chunk[CHUNK_SIZE];
+
+	out->gzip.next_in = out->pending->data;
+	out->gzip.avail_in = out->pending->len;
+	do {
+		out->gzip.next_out = chunk;
+		out->gzip.avail_out = sizeof(chunk);
+		deflate(&out->gzip, flush);
+		fwrite(chunk, 1, sizeof(chunk) - out->gzip.avail_out, out->file);
+	} while (out->gzip.avail_out == 0);
+	g_byte_array_set_size(out->pending, 0);
+}
+
+static void put(struct pprof *out, const Pprof__Profile *part)
+{
+	size_t start = out->pending->len;
+
+	g_byte_array_set_size(out->pending, start + pprof__profile__get_packed_size(part));
+	pprof__profile__pack(part, out->pending->data + start);
+	if (out->pending->len >= CHUNK_SIZE)
+		compress_pending(out, Z_NO_FLUSH);
+}
+
+/* Writes one element of the repeated `field`. */
+#define PUT_ONE(out, field, pointer)                         \
+	do {                                                 \
+		Pprof__Profile part_ = PPROF__PROFILE__INIT; \
+		__auto_type element_ = (pointer);            \
+                                                             \
+		part_.n_##field = 1;                         \
+		part_.field = &element_;                     \
+		put(out, &part_);                            \
+	} while (0)
+
+static int64_t string_index(struct pprof *out, const char *text)
+{
+	size_t next = g_hash_table_size(out->strings);
+	void *known;
+
+	if (g_hash_table_lookup_extended(out->strings, text, NULL, &known))
+		return GPOINTER_TO_SIZE(known);
+
+	g_hash_table_insert(out->strings, g_strdup(text), GSIZE_TO_POINTER(next));
+	PUT_ONE(out, string_table, (char *)text);
+	return next;
+}
+
+static void put_header(struct pprof *out, enum profile_clock clock)
+{
+	static const char *const kinds[][2] = { { "samples", "count" },
+						{ "cpu", "nanoseconds" },
+						{ "wall", "nanoseconds" } };
+	const struct profile *profile = out->profile;
+	Pprof__Profile header = PPROF__PROFILE__INIT;
+	Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
+
+	string_index(out, ""); /* it must be the first */
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		type.type = string_index(out, kinds[i][0]);
+		type.unit = string_index(out, kinds[i][1]);
+		PUT_ONE(out, sample_type, &type);
+	}
+	header.period_type = &type;
+	header.period = view_period_ns(profile);
+	header.time_nanos = profile->run.started_unix_ns + profile->start_ns;
+	header.duration_nanos = profile->end_ns - profile->start_ns;
+	header.default_sample_type = string_index(out, clock == PROFILE_CLOCK_CPU ? "cpu" : "wall");
+	header.n_comment = 1;
+	header.comment = &(int64_t){ string_index(out, view_title(profile)) };
+	put(out, &header);
+}
+
+static void put_mapping(struct pprof *out, size_t id)
+{
+	const struct profile_library *library = &out->profile->libraries[id];
+	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+
+	mapping.id = id + 1;
+	/* A mapping of the whole address space tells pprof that addresses are the ELF file's. */
+	mapping.memory_limit = UINT64_MAX;
+	mapping.filename = string_index(out, library->path);
+	mapping.build_id = string_index(out, library->build_id);
+	/* Else pprof would name the addresses again, from whatever file is at that path now. */
+	mapping.has_functions = mapping.has_filenames = true;
+	mapping.has_line_numbers = mapping.has_inline_frames = true;
+	PUT_ONE(out, mapping, &mapping);
+}
+
+/* pprof takes the first mapping for the program. */
+static void put_mappings(struct pprof *out)
+{
+	const struct profile *profile = out->profile;
+
+	for (size_t i = 0; i < profile->library_count; i++)
+		if (profile->libraries[i].role == PROFILE_ROLE_PROGRAM)
+			put_mapping(out, i);
+	for (size_t i = 0; i < profile->library_count; i++)
+		if (profile->libraries[i].role != PROFILE_ROLE_PROGRAM)
+			put_mapping(out, i);
+}
+
+/* A line has no file of its own, so a function is written once for each of its files. */
+static uint64_t function_id(struct pprof *out, const struct profile_frame *frame)
+{
+	void *key = GSIZE_TO_POINTER((uint64_t)frame->file << 32 | frame->function);
+	Pprof__Function function = PPROF__FUNCTION__INIT;
+
+	function.id = GPOINTER_TO_SIZE(g_hash_table_lookup(out->functions, key));
+	if (function.id)
+		return function.id;
+
+	function.id = g_hash_table_size(out->functions) + 1;
+	function.name = string_index(out, out->names[frame->function]);
+	if (frame->file != PROFILE_NONE)
+		function.filename = string_index(out, out->profile->files[frame->file].path);
+	g_hash_table_insert(out->functions, key, GSIZE_TO_POINTER(function.id));
+	PUT_ONE(out, function, &function);
+	return function.id;
+}
+
+/* A location is the `depth` frames at one address, from `node` outwards. */
+static void put_location(struct pprof *out, uint32_t node, size_t depth)
+{
+	const struct profile *profile = out->profile;
+	Pprof__Location location = PPROF__LOCATION__INIT;
+	Pprof__Line lines[IMAGE_MAX_INLINE_DEPTH], *pointers[IMAGE_MAX_INLINE_DEPTH];
+
+	location.id = profile->nodes[node].frame + 1;
+	location.mapping_id = profile_node_function(profile, node)->library + 1;
+	location.address = profile_node_frame(profile, node)->address;
+	location.n_line = MIN(depth, IMAGE_MAX_INLINE_DEPTH);
+	location.line = pointers;
+	for (size_t i = 0; i < location.n_line; i++, node = profile->nodes[node].parent) {
+		const struct profile_frame *frame = profile_node_frame(profile, node);
+
+		pointers[i] = &lines[i];
+		pprof__line__init(&lines[i]);
+		lines[i].function_id = function_id(out, frame);
+		lines[i].line = frame->line;
+	}
+	PUT_ONE(out, location, &location);
+}
+
+static void locate_stack(struct pprof *out, uint32_t stack)
+{
+	const struct profile *profile = out->profile;
+
+	g_array_set_size(out->stack, 0);
+	while (stack != PROFILE_NONE) {
+		uint32_t innermost = stack, frame = profile->nodes[stack].frame;
+		uint64_t id = frame + 1;
+		size_t depth = 0;
+
+		for (bool inlined = true; inlined && stack != PROFILE_NONE; depth++) {
+			inlined = profile_node_frame(profile, stack)->inlined;
+			stack = profile->nodes[stack].parent;
+		}
+		if (!out->located[frame])
+			put_location(out, innermost, depth);
+		out->located[frame] = true;
+		g_array_append_val(out->stack, id);
+	}
+}
+
+G_GNUC_PRINTF(4, 5)
+static void add_label(struct pprof *out, struct labels *labels, const char *key, const char *format,
+		      ...)
+{
+	Pprof__Label *label = &labels->label[labels->count++];
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *text = g_strdup_vprintf(format, args);
+	va_end(args);
+
+	pprof__label__init(label);
+	label->key = string_index(out, key);
+	label->str = string_index(out, text);
+}
+
+static void label_thread(struct pprof *out, struct labels *labels, uint32_t id)
+{
+	const struct profile_thread *thread = &out->profile->threads[id];
+	const struct profile_process *process = &out->profile->processes[thread->process];
+
+	labels->count = 0;
+	add_label(out, labels, "thread", "%s", thread->name);
+	add_label(out, labels, "tid", "%d", thread->tid);
+	add_label(out, labels, "process", "%s", process->name);
+	add_label(out, labels, "pid", "%d", process->pid);
+	if (process->rank >= 0)
+		add_label(out, labels, "rank", "%d", process->rank);
+}
+
+static Pprof__Label *wait_label(struct pprof *out, uint32_t wait)
+{
+	if (out->waits[wait].count == 0) {
+		g_autofree char *text = profile_wait_text(&out->profile->waits[wait]);
+
+		add_label(out, &out->waits[wait], "wait", "%s", text);
+	}
+	return out->waits[wait].label;
+}
+
+static void put_sample(struct pprof *out, const struct profile_cell *cell, struct labels *thread)
+{
+	int64_t values[] = { cell->samples, cell->time.cpu_ns, profile_wall_ns(&cell->time) };
+	Pprof__Sample sample = PPROF__SAMPLE__INIT;
+	Pprof__Label *labels[MAX_LABELS + 1];
+
+	for (size_t i = 0; i < thread->count; i++)
+		labels[sample.n_label++] = &thread->label[i];
+	if (cell->wait != PROFILE_NONE)
+		labels[sample.n_label++] = wait_label(out, cell->wait);
+	sample.label = labels;
+
+	locate_stack(out, cell->stack);
+	sample.n_location_id = out->stack->len;
+	sample.location_id = &g_array_index(out->stack, uint64_t, 0);
+	sample.n_value = G_N_ELEMENTS(values);
+	sample.value = values;
+	PUT_ONE(out, sample, &sample);
+}
+
+void export_pprof(FILE *file, const struct profile *profile, enum profile_clock clock)
+{
+	g_auto(GStrv) names = export_distinct_names(profile);
+	g_autoptr(GByteArray) pending = g_byte_array_new();
+	g_autoptr(GHashTable) strings =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) functions = g_hash_table_new(NULL, NULL);
+	g_autofree bool *located = g_new0(bool, profile->frame_count);
+	g_autofree struct labels *waits = g_new0(struct labels, profile->wait_count);
+	g_autoptr(GArray) stack = g_array_new(false, false, sizeof(uint64_t));
+	struct pprof out = { file,    profile,	 names,	  { 0 }, pending,
+			     strings, functions, located, waits, stack };
+	struct labels thread;
+
+	deflateInit2(&out.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
+		     Z_DEFAULT_STRATEGY);
+	put_header(&out, clock);
+	put_mappings(&out);
+	for (size_t i = 0; i < profile->cell_count; i++) {
+		const struct profile_cell *cell = &profile->cells[i];
+
+		if (i == 0 || cell->thread != cell[-1].thread)
+			label_thread(&out, &thread, cell->thread);
+		put_sample(&out, cell, &thread);
+	}
+	compress_pending(&out, Z_FINISH);
+	deflateEnd(&out.gzip);
+}
