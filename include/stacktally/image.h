@@ -34,7 +34,7 @@ void image_search_root_of(struct image *image, pid_t pid);
 struct image *image_open_anonymous(pid_t pid);
 
 /* The file, or the debug file, with the build id `build_id` (hexadecimal), or NULL. `path` is
- * where the recording saw it. */
+ * where the recording saw it; with an empty id, whatever is there now is taken. */
 struct image *image_find(const char *build_id, const char *path, const struct image_search *search);
 
 struct image *image_ref(struct image *image);

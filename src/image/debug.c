@@ -169,7 +169,9 @@ struct elf_file *debug_find_image(const char *build_id, const char *path,
 	const struct wanted wanted = { .build_id = build_id, .path = path };
 	struct elf_file *file;
 
-	if (!build_id[0] || build_id[strspn(build_id, "0123456789abcdef")])
+	if (!build_id[0])
+		return elf_file_open(path);
+	if (build_id[strspn(build_id, "0123456789abcdef")])
 		return NULL;
 	file = try_path(path, &wanted);
 	return file ? file : find(search, 0, &wanted);
@@ -206,7 +208,7 @@ struct debug_files *debug_files_of(struct image *image)
 	debug->separate = find_in_user_dirs(image->search, &wanted);
 	if (!debug->separate) {
 		debug->separate = find_elsewhere(image->search, image->root_pid, &wanted);
-		debug->symbols_only = is_c_runtime(image->info.name);
+		debug->symbols_only = is_c_runtime(image->info.name) && !(image->search && image->search->debuginfod);
 	}
 	if (!debug->separate && (mini = elf_file_section_data(image->file, ".gnu_debugdata")))
 		debug->mini = elf_file_from_xz(mini);

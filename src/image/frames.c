@@ -191,7 +191,10 @@ const struct range *frames_entry_at(struct image *image, uint64_t addr)
 
 bool frames_exist(struct image *image)
 {
-	return entries_of(image)->len > 0;
+	struct frame_section section;
+
+	return find_eh_frame(image->file, &section) ||
+	       elf_file_debug_section(debug_dwarf_file(image), "frame");
 }
 
 Dwarf_Frame *frames_row_at(struct image *image, uint64_t addr)

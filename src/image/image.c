@@ -24,6 +24,7 @@ static struct image *image_new(struct elf_file *file, const char *path, enum ima
 		.path = g_strdup(path),
 		.name = name,
 		.build_id = file ? file->build_id : "",
+		.modified_unix_ns = file ? file->modified_unix_ns : 0,
 		.abi = file && gelf_getclass(file->elf) == ELFCLASS32 ? ARCH_ABI_32 : ARCH_ABI_64,
 	};
 	image->search = search;

@@ -10,8 +10,7 @@
 
 struct perf_map {
 	pid_t pid;
-	bool process_known;
-	pid_t own_pid; /* in its own pid namespace */
+	pid_t own_pid; /* 0 until the process has been looked at */
 	uid_t owner;
 	int64_t started_unix_s;
 	FILE *stream;
@@ -26,47 +25,28 @@ static int compare_starts(const void *left, const void *right, G_GNUC_UNUSED voi
 	return (a->start > b->start) - (a->start < b->start);
 }
 
-static char *read_proc_file(pid_t pid, const char *name)
+/* The last of the process's ids is the one in its own pid namespace. */
+static pid_t own_pid(pid_t pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-	char *text = NULL;
-
-	g_file_get_contents(path, &text, NULL, NULL);
-	return text;
-}
-
-/* The last number on the line of /proc/PID/status that begins with `key`. */
-static long last_number(const char *status, const char *key, long fallback)
-{
-	const char *line = strstr(status, key);
+	g_autofree char *status = proc_read_all(pid, 0, "status", NULL);
+	const char *line = status ? strstr(status, "\nNSpid:") : NULL;
 	const char *tab = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
 
-	return tab ? strtol(tab, NULL, 10) : fallback;
-}
-
-static int64_t start_time_unix_s(const char *stat)
-{
-	const char *fields = strrchr(stat, ')');
-	g_auto(GStrv) words = g_strsplit(fields ? fields : "", " ", 0);
-	const unsigned starttime = 20;
-	struct timespec uptime;
-
-	if (g_strv_length(words) <= starttime)
-		return 0;
-	clock_gettime(CLOCK_BOOTTIME, &uptime);
-	return time(NULL) - uptime.tv_sec +
-	       strtoll(words[starttime], NULL, 10) / sysconf(_SC_CLK_TCK);
+	return tab ? strtol(tab, NULL, 10) : pid;
 }
 
 static void learn_process(struct perf_map *map)
 {
-	g_autofree char *status = read_proc_file(map->pid, "status");
-	g_autofree char *stat = read_proc_file(map->pid, "stat");
+	struct proc_status status;
+	struct proc_stat stat;
+	struct timespec uptime;
 
-	map->process_known = true;
-	map->own_pid = status ? last_number(status, "\nNSpid:", map->pid) : map->pid;
-	map->owner = status ? last_number(status, "\nUid:", geteuid()) : geteuid();
-	map->started_unix_s = stat ? start_time_unix_s(stat) : 0;
+	map->own_pid = own_pid(map->pid);
+	map->owner = proc_status(map->pid, 0, &status) ? status.uid[1] : geteuid();
+	clock_gettime(CLOCK_BOOTTIME, &uptime);
+	if (proc_stat(map->pid, map->pid, &stat))
+		map->started_unix_s =
+			time(NULL) - uptime.tv_sec + stat.start_ticks / sysconf(_SC_CLK_TCK);
 }
 
 struct perf_map *perf_map_new(pid_t pid)
@@ -109,7 +89,7 @@ static FILE *open_map(struct perf_map *map)
 {
 	g_autofree char *inside = NULL, *outside = NULL;
 
-	if (!map->process_known)
+	if (!map->own_pid)
 		learn_process(map);
 	inside = g_strdup_printf("/proc/%d/root/tmp/perf-%d.map", map->pid, map->own_pid);
 	outside = g_strdup_printf("/tmp/perf-%d.map", map->pid);

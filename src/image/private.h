@@ -33,6 +33,7 @@ struct elf_file {
 	char *path;	  /* as this process sees it; NULL if it never was a file */
 	dev_t device;
 	ino_t inode;
+	int64_t modified_unix_ns;
 	uint32_t fingerprint;
 };
 

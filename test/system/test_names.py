@@ -1,0 +1,197 @@
+"""Functions get the names and lines of their source, and never a neighbour's."""
+import os
+import re
+import shutil
+
+import pytest
+
+from stacks import (SOURCES, from_main, line_of, lines_of, own_copy, plugin, record,
+                    sample, seen_stacks, symbol_address, tool, usual)
+
+HOT = ("plugin_run", "hot", "inlined")
+HOT_LINES = {("plugin_run", "plugin.c", line_of("plugin.c", "the real call")),
+             ("hot", "plugin.c", line_of("plugin.c", "the inlined call")),
+             ("inlined", "plugin.c", line_of("plugin.c", "the hot line"))}
+
+
+@pytest.fixture
+def frames_in(sh, build):
+    """Records a build of the plugin, and gives its frames."""
+    def run(library, *options):
+        stacks = record(sh, sh.start(build("stacks/host.c"), "load", library), *options)
+        return from_main(usual(stacks))[2:]
+    return run
+
+
+def nameless(build, *flags):
+    return "plugin_run", f"libplugin.so+{symbol_address(plugin(build, *flags), 'hot'):#x}"
+
+
+def split_off(sh, original, debug_file):
+    """A stripped copy of the library. What was stripped goes to `debug_file`."""
+    library = own_copy(sh, original, "libplugin.so")
+    debug_file.parent.mkdir(parents=True, exist_ok=True)
+    tool("objcopy", "--only-keep-debug", "--compress-debug-sections", library, debug_file)
+    tool("objcopy", "-S", f"--add-gnu-debuglink={debug_file}", library)
+    return library
+
+
+def build_id(path):
+    return re.search(r"Build ID: (\w+)", tool("readelf", "-n", path))[1]
+
+
+@pytest.mark.parametrize("flags", ["-O2", "-O3", "-gdwarf-4", "-gz", "-gsplit-dwarf",
+                                   "-gsplit-dwarf -gdwarf-4", "-flto", "-m32"])
+def test_inlined_functions_are_frames_with_lines(sh, build, flags):
+    host = build("stacks/host.c", *(["-m32"] if flags == "-m32" else []))
+    assert usual(sample(sh, host, "load", plugin(build, *flags.split())))[-3:] == HOT
+    assert lines_of(sh) >= HOT_LINES
+
+
+def test_a_stripped_function_is_one_row_and_not_its_neighbour(sh, build, frames_in):
+    library = own_copy(sh, plugin(build))
+    tool("strip", library)
+    assert frames_in(library) == nameless(build)
+    rows = sh.report("--by", "function")["rows"]
+    assert {row["name"] for row in rows if row["library"] == library.name} == set(nameless(build))
+
+
+def test_names_from_gnu_debugdata(sh, build, frames_in):
+    library = own_copy(sh, plugin(build))
+    tool("objcopy", "--only-keep-debug", library, "mini", cwd=sh.folder)
+    tool("objcopy", "-S", "--keep-symbol=hot", "mini", cwd=sh.folder)
+    tool("xz", "mini", cwd=sh.folder)
+    tool("objcopy", "-S", "--add-section=.gnu_debugdata=mini.xz", library, cwd=sh.folder)
+    assert frames_in(library) == HOT[:2]
+
+
+@pytest.mark.parametrize("identity", ["-Wl,--build-id", "-Wl,--build-id=none"])
+@pytest.mark.parametrize("place", ["plugin.debug", ".debug/libplugin.so"])
+def test_a_debuglink_counts_only_if_it_matches(sh, build, frames_in, place, identity):
+    library = split_off(sh, plugin(build, identity), sh.folder / place)
+    assert frames_in(library) == HOT
+    tool("objcopy", "--only-keep-debug", plugin(build, identity, "-DHOT=bad"), sh.folder / place)
+    assert frames_in(library) == nameless(build, identity)
+
+
+@pytest.mark.parametrize("layout", ["build-id", "any name"])
+def test_a_debug_file_that_turns_up_later_on_another_machine(sh, build, frames_in, layout):
+    identity = build_id(plugin(build))
+    name = f".build-id/{identity[:2]}/{identity[2:]}.debug" if layout == "build-id" else "v2.sym"
+    library = split_off(sh, plugin(build), sh.folder / "partner" / name)
+    assert frames_in(library) == nameless(build)
+    library.unlink()
+    assert usual(seen_stacks(sh, "--debug-dir", "partner"))[-3:] == HOT
+    assert lines_of(sh, "--debug-dir", "partner") >= HOT_LINES
+
+
+def test_a_debug_dir_while_recording(sh, build, frames_in):
+    library = split_off(sh, plugin(build), sh.folder / "partner" / "plugin.debug")
+    assert frames_in(library, "--debug-dir", "partner") == HOT
+
+
+def test_debuginfod_is_asked_only_on_request(sh, build, frames_in):
+    """The client finds the file in its cache, so nothing is fetched."""
+    cache = sh.folder / "cache"
+    library = split_off(sh, plugin(build), cache / build_id(plugin(build)) / "debuginfo")
+    tool("chmod", "-R", "a+rwX", cache)
+    assert frames_in(library) == nameless(build)
+    environment = {"PATH": os.environ["PATH"], "DEBUGINFOD_CACHE_PATH": str(cache),
+                   "DEBUGINFOD_URLS": (sh.folder / "no-server").as_uri()}
+    export = ("export", "--format", "folded")
+    assert ";hot;" not in sh.stacktally(*export, env=environment).stdout
+    assert ";hot;" in sh.stacktally(*export, "--debuginfod", env=environment).stdout
+
+
+def shared_by_dwz(sh, build, folder, *flags):
+    """Two libraries whose names for the inlined function have moved to common.debug."""
+    folder.mkdir()
+    for name in "libplugin.so", "libother.so":
+        shutil.copy(plugin(build, *flags), folder / name)
+    tool("dwz", "-m", "common.debug", "libplugin.so", "libother.so", cwd=folder)
+    (folder / "common.debug").chmod(0o644)
+    return folder / "libplugin.so"
+
+
+def test_dwz_counts_only_if_it_matches(sh, build, frames_in):
+    library = shared_by_dwz(sh, build, sh.folder / "new")
+    assert frames_in(library) == HOT
+    stale = shared_by_dwz(sh, build, sh.folder / "old", "-Dinlined=mistake")
+    shutil.copy(stale.parent / "common.debug", library.parent)
+    assert frames_in(library) == HOT[:2]
+
+
+@pytest.mark.parametrize("successor", ["stale", "fifo"])
+def test_split_dwarf_counts_only_if_it_matches(sh, build, frames_in, successor):
+    library = plugin(build, "-gsplit-dwarf", f"-DFOR={successor}")
+    dwo, = library.parent.glob("*.dwo")
+    dwo.unlink()
+    if successor == "fifo":
+        os.mkfifo(dwo)
+    else:
+        shutil.copy(*plugin(build, "-gsplit-dwarf", "-Dinlined=mistake").parent.glob("*.dwo"), dwo)
+    assert frames_in(library) == HOT[:2]
+
+
+def test_clang_objects_linked_with_gccs(sh, build):
+    part = build("stacks/plugin.c", "-c", "-fPIC", cc="clang", name="plugin.o")
+    library = build("stacks/linked.c", "-shared", "-fPIC", part, name="libmixed.so")
+    assert usual(sample(sh, build("stacks/host.c"), "load", library))[-3:] == HOT
+    assert lines_of(sh) >= HOT_LINES
+
+
+@pytest.mark.parametrize("mangling", [(), ("-Csymbol-mangling-version=v0",)], ids=["legacy", "v0"])
+def test_rust_objects_linked_with_gccs(sh, build, mangling):
+    part = sh.folder / "plugin.o"
+    tool("rustc", "-O", "-g", "--emit=obj", "--crate-type=lib", "-Cpanic=abort", *mangling,
+         "-Cforce-unwind-tables", SOURCES / "plugin.rs", "-o", part)
+    stack = usual(sample(sh, build("stacks/linked.c", part), "through"))
+    assert stack[-3:] == ("plugin::engine::drive", "plugin::engine::inlined", "spin")
+    lines = lines_of(sh)
+    assert ("plugin::engine::inlined", "plugin.rs", line_of("plugin.rs", "the callback")) in lines
+    assert any(line[:2] == ("spin", "linked.c") for line in lines)
+
+
+@pytest.mark.parametrize("cc, flags, pieces", [
+    ("gcc", "-g", [".cold", ".constprop", ".isra", "._omp_fn"]),
+    ("gcc", "-g0", [".cold", ".constprop", ".isra", "._omp_fn"]),
+    ("clang", "-g", [".omp_outlined"])])
+def test_pieces_copies_and_aliases_have_one_name(sh, build, cc, flags, pieces):
+    program = build("stacks/clones.c", "-O3", flags, "-fopenmp", "-ffunction-sections",
+                    "-fuse-ld=lld", "-Wl,--icf=all", "-Wl,-E", cc=cc)
+    symbols = tool("nm", program)
+    assert all(piece in symbols for piece in pieces)
+    assert symbol_address(program, "twin_a") == symbol_address(program, "twin_b")
+    sample(sh, program, samples=400)
+    rows = sh.report("--by", "function")["rows"]
+    names = {row["name"] for row in rows if row["library"] == "clones" and row["cpu_self_s"]}
+    assert {name for name in names if not name.endswith("@plt")} - {"main", "unlikely"} == {
+        "has_cold_part", "specialised", "scalarised", "parallel", "known", "twin_a"}
+
+
+def test_the_c_library_has_the_names_that_users_know(sh):
+    process = sh.start("perl", "-e", "$| = 1; print qq(ready\\n); open(Z, '/dev/zero');"
+                       "while (1) { sysread(Z, $b, 4096); my @a = map { 'x' x 300 } 1 .. 20 }")
+    names = {name for stack in record(sh, process, samples=1000) for name in stack}
+    assert {"read", "malloc", "free", "__libc_start_main"} <= names
+
+
+@pytest.mark.parametrize("cc", ["g++", "clang++"])
+def test_cxx_names_and_lines(sh, build, cc):
+    hot = "(anonymous namespace)::Hidden::work"
+    stack = from_main(usual(sample(sh, build("stacks/names.cc", cc=cc))))
+    assert stack == ("main", "nav::Kalman<double>::update", "nav::Kalman<double>::predict", hot)
+    assert (hot, "names.cc", line_of("names.cc", "the hot line")) in lines_of(sh)
+
+
+@pytest.mark.parametrize("flags", ["-O3", "-fno-inline"])
+def test_fortran_names_and_lines(sh, build, flags):
+    stack = usual(sample(sh, build("stacks/names.f90", flags, cc="gfortran")))
+    assert stack[-3:] == ("simulate", "step", "thermo::relax")
+    assert ("thermo::relax", "names.f90", line_of("names.f90", "the hot line")) in lines_of(sh)
+
+
+@pytest.mark.parametrize("flags", ["-g", "-g0"])
+def test_ada_names(sh, flags):
+    tool("gnatmake", "-O1", flags, SOURCES / "names.adb", cwd=sh.folder)
+    assert usual(sample(sh, sh.folder / "names"))[-2:] == ("names", "names.guidance.steer")

@@ -1,0 +1,236 @@
+"""Stacks are complete, or marked: for every shape of stack and every way to link a program."""
+import os
+import pathlib
+import re
+import struct
+
+import pytest
+
+import harness
+from stacks import (CUT, GUESSED, all_complete, from_main, in_order, own_copy, plugin,
+                    record, sample, tool, usual)
+
+PLAIN = ("main", "plain", "inner", "spin")
+LINKERS = ["bfd", "lld", "mold"]
+STATES = [("running", "spin"), ("asleep", "doze")]
+
+
+@pytest.fixture
+def shapes(build):
+    return build("stacks/shapes.c")
+
+
+@pytest.fixture
+def odd(build):
+    return build("stacks/odd.c")
+
+
+def sample_sleeper(sh, *command):
+    process = sh.start(*command)
+    state = pathlib.Path(f"/proc/{process.pid}/stat")
+    harness.wait_until(lambda: state.read_text().rsplit(") ", 1)[1][0] in "SD", "it sleeps")
+    stacks = record(sh, process, "--no-children", seconds=0.03, samples=1)
+    assert sh.report()["summary"]["stops"] == 0
+    return stacks
+
+
+def sample_in_state(sh, state, *command):
+    return (sample_sleeper if state == "asleep" else sample)(sh, *command, state)
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",)])
+def test_the_vdso_leads_back_to_main(sh, build, flags):
+    stacks = sample(sh, build("stacks/shapes.c", *flags), "read_clock", samples=100)
+    assert all(from_main(stack)[:2] == ("main", "read_clock") for stack in stacks)
+    assert harness.row(sh.report("--by", "library"), "[vdso]")["cpu_self_s"] > 0
+
+
+@pytest.mark.parametrize("state, leaf", STATES)
+@pytest.mark.parametrize("shape, handlers", [
+    ("in_handler", ["last_handler"]),
+    ("in_two_handlers", ["first_handler", "last_handler"]),
+    ("on_alternate_stack", ["last_handler"])])
+def test_a_handler_leads_to_the_function_it_interrupted(sh, shapes, shape, handlers, state, leaf):
+    stack = from_main(usual(sample_in_state(sh, state, shapes, shape)))
+    assert stack[:3] == ("main", shape, "faulting")
+    assert in_order(stack, "faulting", *handlers, leaf)
+
+
+@pytest.mark.parametrize("cc, flags", [("musl-gcc", ()), ("musl-gcc", ("-static",)),
+                                       ("gcc", ("-m32",))])
+def test_other_signal_trampolines(sh, build, cc, flags):
+    stack = usual(sample(sh, build("stacks/shapes.c", *flags, cc=cc), "in_handler"))
+    assert stack[0] != CUT
+    assert in_order(stack, "_start", "main", "in_handler", "faulting", "last_handler", "spin")
+
+
+@pytest.mark.parametrize("ibt", [(), ("-fcf-protection", "-Wl,-z,ibtplt")], ids=["plain", "ibt"])
+@pytest.mark.parametrize("linker", LINKERS)
+def test_a_plt_entry_is_named_and_has_its_caller(sh, build, linker, ibt):
+    flags = ("-fcf-protection", "-Wl,-z,force-ibt") if ibt and linker == "lld" else ibt
+    program = build("stacks/linked.c", plugin(build), f"-fuse-ld={linker}", *flags)
+    stacks = sample(sh, program, samples=300)
+    callees = {from_main(stack)[2:] for stack in stacks if "ready" not in stack}
+    assert callees - {(), ("plugin_nothing",)} == {("plugin_nothing@plt",)}
+
+
+def patch(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def drop_section_headers(path):
+    patch(path, 0x28, struct.pack("<Q", 0))
+    patch(path, 0x3c, struct.pack("<HH", 0, 0))
+
+
+def drop_search_table(path):
+    offset = int(re.search(r"GNU_EH_FRAME +(\w+)", tool("readelf", "-lW", path))[1], 16)
+    patch(path, offset + 2, b"\xff\xff")
+
+
+def stack_through(sh, build, library):
+    program = build("stacks/linked.c", f"-L{plugin(build).parent}", "-lplugin")
+    process = sh.start(program, "through", env={"LD_LIBRARY_PATH": str(library.parent)})
+    return from_main(usual(record(sh, process)))
+
+
+@pytest.mark.parametrize("flags, damage", [
+    (("-Wl,--no-eh-frame-hdr",), None),
+    ((), drop_search_table),
+    ((), drop_section_headers),
+    (("-fno-asynchronous-unwind-tables",), None),
+    (("-fno-asynchronous-unwind-tables", "-gz"), None),
+    (("-fuse-ld=lld",), None),
+    (("-fuse-ld=mold",), None),
+], ids=["no-header", "no-table", "no-sections", "debug-frame", "zipped-frame", "lld", "mold"])
+def test_a_library_with_unusual_tables(sh, build, flags, damage):
+    library = own_copy(sh, plugin(build, *flags))
+    if damage:
+        damage(library)
+    assert stack_through(sh, build, library) == ("main", "plugin_call", "spin")
+
+
+def test_debug_frame_and_eh_frame_in_one_file(sh, build):
+    part = build("stacks/plugin.c", "-c", "-fno-asynchronous-unwind-tables", name="plugin.o")
+    stacks = sample(sh, build("stacks/linked.c", part), "through")
+    assert from_main(usual(stacks)) == ("main", "plugin_call", "spin")
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-no-pie", "-static", "-static-pie", "-fuse-ld=lld",
+                                   "-fuse-ld=mold", "-fuse-ld=gold", "-Wl,-z,noseparate-code",
+                                   "-m32", "-m32 -static", "-flto"])
+def test_every_way_to_link(sh, build, flags):
+    stacks = sample(sh, build("stacks/shapes.c", *flags.split()), "plain")
+    assert from_main(usual(stacks)) == PLAIN
+
+
+def test_a_program_started_through_the_loader(sh, shapes):
+    assert from_main(usual(sample(sh, "/lib64/ld-linux-x86-64.so.2", shapes, "plain"))) == PLAIN
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_several_executable_segments(sh, build, linker):
+    program = build("stacks/segments.c", f"-fuse-ld={linker}", "-Wl,--section-start=far=0x900000")
+    assert len(re.findall(r"LOAD .* R E", tool("readelf", "-lW", program))) > 1
+    assert from_main(usual(sample(sh, program))) == ("main", "far_away", "spin")
+
+
+def test_a_thread_is_complete_at_its_own_start(sh, shapes):
+    stacks = sample(sh, shapes, "in_thread")
+    assert all_complete(stacks)
+    assert any(stack[-3:] == ("thread_body", "inner", "spin") for stack in stacks)
+
+
+def test_a_coroutine_ends_at_its_entry(sh, odd):
+    stacks = sample(sh, odd, "in_context")
+    assert all_complete(stacks) and usual(stacks)[1:] == ("coroutine", "spin")
+
+
+@pytest.mark.parametrize("shape", ["same_frame", "same_pc", "endless_expression"])
+def test_a_table_that_loops_invents_no_caller(sh, odd, shape):
+    assert usual(sample(sh, odd, shape)) == (CUT, shape, "spin")
+
+
+def test_code_without_a_table_is_followed_and_marked(sh, odd):
+    stack = usual(sample(sh, odd, "no_table"))
+    assert stack[0] == GUESSED and stack[-3:] == ("main", "no_table", "spin")
+
+
+@pytest.mark.parametrize("state, leaf", STATES)
+@pytest.mark.parametrize("shape, frames", [("deep", ("recurse",) * 10000),
+                                           ("large_frame", ("inner",))], ids=["deep", "large"])
+def test_a_huge_stack_is_complete(sh, shapes, shape, frames, state, leaf):
+    stack = from_main(usual(sample_in_state(sh, state, shapes, shape)))
+    assert stack[:len(frames) + 3] == ("main", shape, *frames, leaf)
+
+
+def test_a_stack_beyond_the_copy_is_marked_as_cut(sh, shapes):
+    stacks = record(sh, sh.start(shapes, "large_frame"), "--max-stack", 65536)
+    assert usual(stacks) == (CUT, "large_frame", "inner", "spin")
+
+
+@pytest.fixture
+def perf_maps(sh):
+    yield
+    for process in sh.started:
+        pathlib.Path(f"/tmp/perf-{process.pid}.map").unlink(missing_ok=True)
+
+
+def test_generated_code_is_named_by_its_map(sh, odd, perf_maps):
+    stack = usual(sample(sh, odd, "framed", "JS:*tick app.js:3"))
+    assert stack[0] == GUESSED
+    assert stack[-4:] == ("main", "run_generated", "JS:*tick app.js:3", "spin")
+
+
+def test_the_map_of_an_earlier_process_is_ignored(sh, odd, perf_maps):
+    process = sh.start(odd, "framed", "stale")
+    os.utime(f"/tmp/perf-{process.pid}.map", (1e9, 1e9))
+    assert usual(record(sh, process))[-2].startswith("[anonymous]")
+
+
+def test_generated_code_without_a_frame_pointer_ends_the_stack(sh, odd):
+    marker, generated, leaf = usual(sample(sh, odd, "frameless"))
+    assert (marker, leaf) == (CUT, "spin") and generated.startswith("[anonymous]")
+
+
+@pytest.mark.parametrize("shape, callee", [("plain", "inner"),
+                                           ("pushes_arguments", "eight_arguments")])
+@pytest.mark.parametrize("cc, flags", [("gcc", "-O0"), ("gcc", "-fno-omit-frame-pointer"),
+                                       ("clang", "-O0"), ("gcc", "-m32 -O0")])
+def test_a_sleeper_with_frame_pointers_is_complete(sh, build, cc, flags, shape, callee):
+    program = build("stacks/shapes.c", *flags.split(), cc=cc)
+    stack = from_main(usual(sample_sleeper(sh, program, shape, "asleep")))
+    assert stack[:4] == ("main", shape, callee, "doze")
+
+
+@pytest.mark.parametrize("frames", [("over_alloca", "with_alloca"), ("realigned",)])
+def test_a_sleeper_under_alloca_has_all_its_callers(sh, shapes, frames):
+    stack = usual(sample_sleeper(sh, shapes, frames[0], "asleep"))
+    assert stack[:2] == (GUESSED, "_start")
+    assert from_main(stack[1:])[:-1] == ("main", *frames, "doze")
+
+
+def test_a_realigned_frame_is_complete(sh, shapes):
+    assert from_main(usual(sample(sh, shapes, "realigned"))) == ("main", "realigned", "spin")
+
+
+def test_a_parent_inside_clone_is_complete(sh, shapes):
+    os.mkfifo(sh.folder / "fifo")
+    assert from_main(usual(sample_sleeper(sh, shapes, "spawning")))[:2] == ("main", "spawning")
+
+
+def test_a_call_that_never_returns_keeps_its_caller(sh, build):
+    program = build("stacks/shapes.c", "-fno-align-functions")
+    stack = from_main(usual(sample(sh, program, "ends_with_call")))
+    assert stack == ("main", "ends_with_call", "never_returns", "spin")
+
+
+def test_a_32_bit_program_has_the_right_time_per_library(sh, build):
+    host = build("stacks/host.c", "-m32")
+    stack = from_main(usual(sample(sh, host, "load", plugin(build, "-m32"))))
+    assert stack == ("main", "run_first", "plugin_run", "hot", "inlined")
+    libraries = sh.report("--by", "library")
+    assert max(libraries["rows"], key=lambda row: row["cpu_self_s"])["name"] in ("libplugin.so",
+                                                                                 "[unsampled]")

@@ -1,0 +1,97 @@
+/* `odd SHAPE`: stacks that no compiler would build. */
+#include "target.h"
+
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+static volatile int forever = 1;
+
+FRAME static void spin(void)
+{
+	ready();
+	while (forever)
+		WORK();
+}
+
+FRAME static void *return_address(void)
+{
+	return __builtin_return_address(0);
+}
+
+FRAME static void coroutine(void)
+{
+	spin();
+	STAY();
+}
+
+FRAME static void in_context(void)
+{
+	static void *stack[1 << 14];
+	static ucontext_t context;
+
+	for (size_t i = 0; i < sizeof(stack) / sizeof(*stack); i++)
+		stack[i] = return_address();
+	getcontext(&context);
+	context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) / 2 };
+	makecontext(&context, coroutine, 0);
+	setcontext(&context);
+}
+
+#define CALLS_ARGUMENT(name, before, after)                                                  \
+	void name(void (*callee)(void));                                                     \
+	__asm__(".text; .type " #name ", @function; " #name ":" before "; call *%rdi;" after \
+		"; ret; .size " #name ", . - " #name)
+
+/* Each of these tables says that the function is its own caller, for ever. */
+CALLS_ARGUMENT(same_frame, ".cfi_startproc; push %rax; .cfi_def_cfa_offset 0", ".cfi_endproc");
+CALLS_ARGUMENT(same_pc, ".cfi_startproc; push %rax; .cfi_register rip, rip", ".cfi_endproc");
+/* DW_CFA_def_cfa_expression: DW_OP_skip -3 */
+CALLS_ARGUMENT(endless_expression, ".cfi_startproc; push %rax; .cfi_escape 15, 3, 47, 253, 255",
+	       ".cfi_endproc");
+CALLS_ARGUMENT(no_table, "push %rbp; push %rbx; sub $40, %rsp; xor %ebp, %ebp",
+	       "add $40, %rsp; pop %rbx; pop %rbp");
+
+FRAME static void run_generated(const char *code, size_t size, const char *name)
+{
+	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[64];
+	FILE *map;
+
+	memcpy(page, code, size);
+	mprotect(page, 4096, PROT_READ | PROT_EXEC);
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	if (name && (map = fopen(path, "w"))) {
+		fprintf(map, "%p 1000 replaced\nnonsense\n", page);
+		fprintf(map, "%lx %zx %s\r\n", (uintptr_t)page, size, name);
+		fclose(map);
+	}
+	((void (*)(void (*)(void)))page)(spin);
+	STAY();
+}
+
+int main(int argc, char **argv)
+{
+	/* push %rbp; mov %rsp, %rbp or xor %ebp, %ebp; call *%rdi; pop %rbp; ret */
+	static const char framed[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+	static const char frameless[] = "\x55\x31\xed\xff\xd7\x5d\xc3";
+	const char *shape = argc > 1 ? argv[1] : "";
+
+	if (strcmp(shape, "in_context") == 0)
+		in_context();
+	else if (strcmp(shape, "same_frame") == 0)
+		same_frame(spin);
+	else if (strcmp(shape, "same_pc") == 0)
+		same_pc(spin);
+	else if (strcmp(shape, "endless_expression") == 0)
+		endless_expression(spin);
+	else if (strcmp(shape, "no_table") == 0)
+		no_table(spin);
+	else if (strcmp(shape, "framed") == 0)
+		run_generated(framed, sizeof(framed), argv[2]);
+	else if (strcmp(shape, "frameless") == 0)
+		run_generated(frameless, sizeof(frameless), argv[2]);
+	return 1;
+}
