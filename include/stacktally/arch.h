@@ -62,11 +62,13 @@ enum arch_call_site arch_code_call_before(const struct arch_code *code, uint64_t
 /* Whether `code` seems to hold a direct jump to `target`, as a tail call does. */
 bool arch_code_jumps_to(const struct arch_code *code, uint64_t target);
 
-/* Whether `addr` is an instruction of the 64-bit stub that a signal handler returns to. */
-bool arch_code_is_sigreturn(const struct arch_code *code, uint64_t addr);
+/* Whether `addr` is an instruction of the stub that a signal handler returns to. If so, the kernel
+ * saved the interrupted registers `context` bytes above SP. */
+bool arch_code_is_sigreturn(const struct arch_code *code, enum arch_abi abi, uint64_t addr,
+			    int32_t *context);
 
-/* Where the kernel saved register `reg`, counted from SP at that stub. */
-unsigned arch_sigreturn_offset(int reg);
+/* Where register `reg` is among those, in bytes; -1 if the ABI has no such register. */
+int arch_context_offset(enum arch_abi abi, int reg);
 
 /* A PLT entry: it jumps through the GOT slot at `slot`. */
 struct arch_plt_entry {

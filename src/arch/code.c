@@ -2,6 +2,7 @@
 #include <stacktally/arch.h>
 
 #include <glib.h>
+#include <signal.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -115,24 +116,56 @@ bool arch_code_jumps_to(const struct arch_code *code, uint64_t target)
 	return false;
 }
 
-bool arch_code_is_sigreturn(const struct arch_code *code, uint64_t addr)
-{
-	/* mov $SYS_rt_sigreturn to %rax or to %eax; syscall */
-	static const char wide[] = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
-	static const char narrow[] = "\xb8\x0f\0\0\0\x0f\x05";
+/* The 32-bit frames are sigframe_ia32 and rt_sigframe_ia32 in the kernel's asm/sigframe.h. */
+#define CONTEXT_64 offsetof(ucontext_t, uc_mcontext)
+#define CONTEXT_32_RT (3 * 4 + sizeof(siginfo_t) + 5 * 4)
+#define STUB(abi, bytes, position, context)                      \
+	{                                                        \
+		abi, bytes, sizeof(bytes) - 1, position, context \
+	}
 
-	return MATCHES(code, addr, wide) || MATCHES(code, addr - 7, wide) ||
-	       MATCHES(code, addr, narrow) || MATCHES(code, addr - 5, narrow);
+/* mov $SYS_rt_sigreturn to %rax or %eax; syscall. Or the same with int $0x80, after a pop. */
+static const struct {
+	enum arch_abi abi;
+	const char *bytes;
+	size_t length;
+	size_t second; /* the offset of the instruction that enters the kernel */
+	int32_t context;
+} sigreturn_stubs[] = {
+	STUB(ARCH_ABI_64, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 7, CONTEXT_64),
+	STUB(ARCH_ABI_64, "\xb8\x0f\0\0\0\x0f\x05", 5, CONTEXT_64),
+	STUB(ARCH_ABI_32, "\xb8\xad\0\0\0\xcd\x80", 5, CONTEXT_32_RT),
+	STUB(ARCH_ABI_32, "\x58\xb8\x77\0\0\0\xcd\x80", 0, 4),
+	STUB(ARCH_ABI_32, "\xb8\x77\0\0\0\xcd\x80", 5, 0),
+};
+
+bool arch_code_is_sigreturn(const struct arch_code *code, enum arch_abi abi, uint64_t addr,
+			    int32_t *context)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(sigreturn_stubs); i++) {
+		const char *bytes = sigreturn_stubs[i].bytes;
+		size_t length = sigreturn_stubs[i].length;
+
+		if (sigreturn_stubs[i].abi == abi &&
+		    (matches(code, addr, bytes, length) ||
+		     matches(code, addr - sigreturn_stubs[i].second, bytes, length))) {
+			*context = sigreturn_stubs[i].context;
+			return true;
+		}
+	}
+	return false;
 }
 
-unsigned arch_sigreturn_offset(int reg)
+int arch_context_offset(enum arch_abi abi, int reg)
 {
-	static const int slots[ARCH_REG_COUNT] = {
-		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-		REG_R9,	 REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+	static const int slots[][ARCH_REG_COUNT] = {
+		[ARCH_ABI_64] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP,
+				  REG_RSP, REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13,
+				  REG_R14, REG_R15, REG_RIP },
+		[ARCH_ABI_32] = { 11, 9, 10, 8, 5, 4, 6, 7, -1, -1, -1, -1, -1, -1, -1, -1, 14 },
 	};
 
-	return offsetof(ucontext_t, uc_mcontext.gregs) + slots[reg] * sizeof(greg_t);
+	return slots[abi][reg] < 0 ? -1 : slots[abi][reg] * (int)arch_word_size(abi);
 }
 
 /* Every linker's entry is: [endbr64] [mov $index, %r11d] [bnd] jmp *slot(%rip), then padding or

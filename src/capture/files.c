@@ -16,6 +16,7 @@
 /* A build starts the same compiler again and again. */
 #define KEEP_UNUSED_NS (10 * SECOND)
 #define MAX_UNUSED 256
+#define MAX_QUEUED 32
 
 #define MAX_REBUILT_BYTES (UINT64_C(1) << 30)
 #define DELETED " (deleted)"
@@ -254,6 +255,9 @@ static struct file *add_file(struct tracer *tracer, const struct file *facts,
 			  &(struct capture_event){ .kind = CAPTURE_EVENT_FILE,
 						   .file = { file->id, kind, fd } },
 			  name);
+	/* Each queued file holds a descriptor, and a process may map more files than we have. */
+	if (tracer->channel.files.length > MAX_QUEUED)
+		channel_flush(&tracer->channel);
 	return file;
 }
 

@@ -208,7 +208,8 @@ struct debug_files *debug_files_of(struct image *image)
 	debug->separate = find_in_user_dirs(image->search, &wanted);
 	if (!debug->separate) {
 		debug->separate = find_elsewhere(image->search, image->root_pid, &wanted);
-		debug->symbols_only = is_c_runtime(image->info.name) && !(image->search && image->search->debuginfod);
+		debug->symbols_only = is_c_runtime(image->info.name) &&
+				      !(image->search && image->search->debuginfod);
 	}
 	if (!debug->separate && (mini = elf_file_section_data(image->file, ".gnu_debugdata")))
 		debug->mini = elf_file_from_xz(mini);

@@ -152,7 +152,8 @@ struct elf_file *elf_file_map(int fd, enum image_kind kind)
 		file->path = g_file_read_link(link, NULL);
 		file->device = status.st_dev;
 		file->inode = status.st_ino;
-		file->modified_unix_ns = status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec;
+		file->modified_unix_ns =
+			status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec;
 		/* Most libraries are never sampled, and each fault above mapped 16 pages. */
 		madvise(bytes, file->size, MADV_DONTNEED);
 	}

@@ -102,6 +102,8 @@ static void set_mappings(struct roster *roster, const struct capture_event *even
 		struct image *image =
 			g_hash_table_lookup(roster->images, GUINT_TO_POINTER(list[i].file));
 
+		if (image)
+			image_search_root_of(image, event->pid);
 		mappings[i] = (struct unwind_mapping){
 			.start = list[i].start,
 			.end = list[i].end,

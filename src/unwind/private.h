@@ -10,7 +10,7 @@ enum rule_kind {
 	RULE_PLAIN,	/* from an unwind table: `base`, `size` and `saved` */
 	RULE_GENERAL,	/* from an unwind table, with expressions: `row` */
 	RULE_FROM_CODE, /* like a plain one, but read off the machine code */
-	RULE_SIGNAL,	/* the kernel saved every register at SP */
+	RULE_SIGNAL,	/* the kernel saved every register at SP plus `size` */
 	RULE_OUTERMOST, /* there is no caller */
 	RULE_NONE,	/* nothing describes this frame */
 	RULE_NO_CALLER, /* this is no return address, so the step that led here went wrong */

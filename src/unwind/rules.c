@@ -131,8 +131,8 @@ static struct rule work_out(struct unwinder *unwinder, struct libunwind_table *t
 
 	if (!image_segment_at(image, addr, &code))
 		return (struct rule){ .kind = RULE_NO_CALLER };
-	if (image_info(image)->abi == ARCH_ABI_64 && arch_code_is_sigreturn(&code, pc))
-		return (struct rule){ .kind = RULE_SIGNAL, .interrupts = true };
+	if (arch_code_is_sigreturn(&code, image_info(image)->abi, pc, &rule.size))
+		return (struct rule){ .kind = RULE_SIGNAL, .size = rule.size, .interrupts = true };
 	rule.after_call = kind == PC_RETURN && arch_code_call_before(&code, pc, &target);
 	if (!table || !libunwind_rule(unwinder->address_space, table, addr, &rule)) {
 		if (libdw_rule(image, addr, &rule))

@@ -148,13 +148,17 @@ static bool step_plain(struct walk *walk, const struct rule *rule)
 	return true;
 }
 
-static bool step_over_signal(struct walk *walk)
+static bool step_over_signal(struct walk *walk, const struct rule *rule)
 {
-	uint64_t context = walk->regs.value[ARCH_REG_SP], value;
+	uint64_t context = walk->regs.value[ARCH_REG_SP] + rule->size, value;
+	enum arch_abi abi = walk->regs.abi;
 
 	for (int reg = 0; reg < ARCH_REG_COUNT; reg++) {
-		if (!stack_read(&walk->stack, context + arch_sigreturn_offset(reg), sizeof(value),
-				&value))
+		int offset = arch_context_offset(abi, reg);
+
+		if (offset < 0)
+			continue;
+		if (!stack_read(&walk->stack, context + offset, arch_word_size(abi), &value))
 			return false;
 		set_register(walk, reg, value);
 	}
@@ -168,7 +172,7 @@ static bool step(struct walk *walk, const struct rule *rule)
 	bool stepped;
 
 	if (rule->kind == RULE_SIGNAL)
-		stepped = step_over_signal(walk);
+		stepped = step_over_signal(walk, rule);
 	else if (rule->kind == RULE_GENERAL)
 		stepped = libdw_step(rule->row, &walk->stack, &walk->regs);
 	else
@@ -192,19 +196,38 @@ static bool is_at_caller(struct walk *walk)
 	return rule && (rule->after_call || rule->kind == RULE_SIGNAL);
 }
 
-/* The stricter check for a guess: a direct call must lead to the last frame's function. */
-static bool calls_last_frame(struct walk *walk)
+enum evidence {
+	NOT_THE_CALLER,
+	MAY_BE_THE_CALLER, /* the call is indirect, or its code cannot be read */
+	NAMES_THE_CALLEE,
+};
+
+/* What the call before the walk's PC says about the last frame's function. */
+static enum evidence weigh_call(struct walk *walk)
 {
 	const struct unwind_frame *callee = &walk->unwinder->frames[walk->count - 1];
 	uint64_t pc, target;
 	struct arch_code code;
 
 	if (!is_at_caller(walk))
-		return false;
+		return NOT_THE_CALLER;
 	pc = walk->regs.value[ARCH_REG_PC] - walk->mapping->bias;
-	return !image_segment_at(walk->mapping->image, pc - 1, &code) ||
-	       arch_code_call_before(&code, pc, &target) != ARCH_SITE_DIRECT ||
-	       image_call_reaches(walk->mapping->image, target, callee->image, callee->address);
+	if (!image_segment_at(walk->mapping->image, pc - 1, &code) ||
+	    arch_code_call_before(&code, pc, &target) != ARCH_SITE_DIRECT)
+		return MAY_BE_THE_CALLER;
+	return image_call_reaches(walk->mapping->image, target, callee->image, callee->address)
+		       ? NAMES_THE_CALLEE
+		       : NOT_THE_CALLER;
+}
+
+static bool may_call_last_frame(struct walk *walk)
+{
+	return weigh_call(walk) != NOT_THE_CALLER;
+}
+
+static bool names_last_frame(struct walk *walk)
+{
+	return weigh_call(walk) == NAMES_THE_CALLEE;
 }
 
 /* Keeps the step only if `check` passes. */
@@ -240,25 +263,34 @@ static enum progress walk_to_end(struct walk *walk);
 
 /* Tries each word above SP as the frame pointer. Dead frames leave return addresses behind, so
  * only a chain of real calls up to the outermost frame is accepted. */
-static enum progress scan_for_fp(struct walk *walk, const struct rule *rule)
+static bool scan(struct walk *walk, const struct rule *rule, bool (*check)(struct walk *))
 {
 	size_t word = arch_word_size(walk->regs.abi);
 	uint64_t fp = walk->regs.value[ARCH_REG_SP], value;
-	int trials = walk->on_trial ? MAX_SCAN_TRIALS : 0;
 
-	for (; trials < MAX_SCAN_TRIALS && stack_read(&walk->stack, fp, word, &value); fp += word) {
+	for (int trials = 0; trials < MAX_SCAN_TRIALS && stack_read(&walk->stack, fp, word, &value);
+	     fp += word) {
 		struct walk trial = *walk;
 
-		if (!try_step_with_fp(&trial, rule, fp, calls_last_frame))
+		if (!try_step_with_fp(&trial, rule, fp, check))
 			continue;
 		trials++;
 		trial.on_trial = trial.guessed = true;
 		if (walk_to_end(&trial) == FINISHED) {
 			*walk = trial;
-			return FINISHED;
+			return true;
 		}
 	}
-	return STUCK;
+	return false;
+}
+
+/* A call that names the function is better evidence than a nearer one through a pointer. */
+static enum progress scan_for_fp(struct walk *walk, const struct rule *rule)
+{
+	return !walk->on_trial && (scan(walk, rule, names_last_frame) ||
+				   scan(walk, rule, may_call_last_frame))
+		       ? FINISHED
+		       : STUCK;
 }
 
 /* /proc does not give a sleeper's FP. Its function's code tells how far above SP it is. */
@@ -286,13 +318,17 @@ static enum progress leave_by_frame_pointer(struct walk *walk)
 
 	if (!knows(walk, ARCH_REG_FP))
 		return scan_for_fp(walk, &rule);
-	return try_step(walk, &rule, calls_last_frame) ? STEPPED : STUCK;
+	return try_step(walk, &rule, may_call_last_frame) ? STEPPED : STUCK;
 }
 
 static enum progress leave_frame(struct walk *walk, struct rule *rule)
 {
 	switch (rule->kind) {
 	case RULE_PLAIN:
+		/* The dead frames of lazy binding still lead to live ones, through a saved RBX. */
+		if (walk->on_trial && rule->base != ARCH_REG_SP && rule->base != ARCH_REG_FP)
+			return STUCK;
+		G_GNUC_FALLTHROUGH;
 	case RULE_GENERAL:
 	case RULE_SIGNAL:
 		if (step(walk, rule))

@@ -56,12 +56,14 @@ def test_a_handler_leads_to_the_function_it_interrupted(sh, shapes, shape, handl
     assert in_order(stack, "faulting", *handlers, leaf)
 
 
+@pytest.mark.parametrize("state, leaf", STATES)
 @pytest.mark.parametrize("cc, flags", [("musl-gcc", ()), ("musl-gcc", ("-static",)),
                                        ("gcc", ("-m32",))])
-def test_other_signal_trampolines(sh, build, cc, flags):
-    stack = usual(sample(sh, build("stacks/shapes.c", *flags, cc=cc), "in_handler"))
-    assert stack[0] != CUT
-    assert in_order(stack, "_start", "main", "in_handler", "faulting", "last_handler", "spin")
+def test_other_signal_trampolines(sh, build, cc, flags, state, leaf):
+    program = build("stacks/shapes.c", *flags, cc=cc)
+    stack = usual(sample_in_state(sh, state, program, "in_two_handlers"))
+    assert in_order(stack, "main", "in_two_handlers", "faulting", "first_handler", "last_handler",
+                    leaf)
 
 
 @pytest.mark.parametrize("ibt", [(), ("-fcf-protection", "-Wl,-z,ibtplt")], ids=["plain", "ibt"])
@@ -132,7 +134,10 @@ def test_a_program_started_through_the_loader(sh, shapes):
 
 @pytest.mark.parametrize("linker", LINKERS)
 def test_several_executable_segments(sh, build, linker):
-    program = build("stacks/segments.c", f"-fuse-ld={linker}", "-Wl,--section-start=far=0x900000")
+    script = sh.folder / "far.ld"
+    script.write_text("SECTIONS { far 0x900000 : { *(far) } } INSERT AFTER .bss;")
+    move = "-Wl,--section-start=far=0x900000" if linker == "mold" else f"-T{script}"
+    program = build("stacks/segments.c", f"-fuse-ld={linker}", move)
     assert len(re.findall(r"LOAD .* R E", tool("readelf", "-lW", program))) > 1
     assert from_main(usual(sample(sh, program))) == ("main", "far_away", "spin")
 
@@ -167,7 +172,7 @@ def test_a_huge_stack_is_complete(sh, shapes, shape, frames, state, leaf):
 
 
 def test_a_stack_beyond_the_copy_is_marked_as_cut(sh, shapes):
-    stacks = record(sh, sh.start(shapes, "large_frame"), "--max-stack", 65536)
+    stacks = record(sh, sh.start(shapes, "large_frame"), "--max-stack", 64)
     assert usual(stacks) == (CUT, "large_frame", "inner", "spin")
 
 
@@ -232,5 +237,5 @@ def test_a_32_bit_program_has_the_right_time_per_library(sh, build):
     stack = from_main(usual(sample(sh, host, "load", plugin(build, "-m32"))))
     assert stack == ("main", "run_first", "plugin_run", "hot", "inlined")
     libraries = sh.report("--by", "library")
-    assert max(libraries["rows"], key=lambda row: row["cpu_self_s"])["name"] in ("libplugin.so",
-                                                                                 "[unsampled]")
+    assert (harness.row(libraries, "libplugin.so")["cpu_self_s"]
+            > 0.95 * harness.row(libraries, "host")["cpu_total_s"])

@@ -23,8 +23,11 @@ FRAME static void has_cold_part(void)
 
 __attribute__((noinline)) static void specialised(int constant)
 {
-	if (constant == 7)
+	if (constant == 7) {
 		WORK();
+		unlikely();
+		STAY();
+	}
 }
 
 __attribute__((noinline)) static void scalarised(const struct pair *pair)
@@ -36,7 +39,10 @@ __attribute__((noinline)) static void scalarised(const struct pair *pair)
 FRAME static void parallel(void)
 {
 #pragma omp parallel num_threads(1)
-	WORK();
+	{
+		WORK();
+		forever = 2;
+	}
 	STAY();
 }
 
