@@ -87,6 +87,18 @@ uint64_t arch_context_thread_block(const struct arch_context *context)
 	return context->regs.fs_base;
 }
 
+/* The kernel enters a 32-bit handler with the signal in EAX, and with EDX and ECX either zero or
+ * pointing into the frame. The interrupted call's number is still in place then. */
+static bool enters_32_bit_handler(const struct arch_context *context)
+{
+	const uint64_t info_offset = 16, info_size = 128;
+	uint64_t info = context_value(context, RDX), frame = context_value(context, RCX);
+
+	return context_value(context, RAX) - 1 < NSIG - 1 &&
+	       ((!info && !frame) ||
+		(info == context_value(context, RSP) + info_offset && frame == info + info_size));
+}
+
 bool arch_context_call(const struct arch_context *context, struct arch_call *call, int64_t *result)
 {
 	call->abi = context_abi(context);
@@ -95,10 +107,11 @@ bool arch_context_call(const struct arch_context *context, struct arch_call *cal
 	*result = context_result(context);
 
 	/* SYSCALL leaves its return address in RCX. A 32-bit call leaves no such trace. */
-	bool rewound = call->abi == ARCH_ABI_64 ? context->regs.rip != context->regs.rcx
-						: *result == call->number;
+	bool moved = call->abi == ARCH_ABI_64
+			     ? context->regs.rip != context->regs.rcx
+			     : *result == call->number || enters_32_bit_handler(context);
 
-	return call->number >= 0 && !rewound;
+	return call->number >= 0 && !moved;
 }
 
 void arch_context_set_result(struct arch_context *context, int64_t result)
