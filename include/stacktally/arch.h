@@ -140,7 +140,7 @@ enum arch_wait {
 enum arch_interrupt {
 	ARCH_INTERRUPT_RESUMES, /* the kernel restarts it, or it must not be run twice */
 	ARCH_INTERRUPT_FAILS,	/* it can return EINTR, and running it again is safe */
-	ARCH_INTERRUPT_CONNECT, /* the same, but the second run times out with EALREADY */
+	ARCH_INTERRUPT_WATCHED, /* the same, but the second run must be followed to its end */
 };
 
 /* How the call lays out work that a stop can leave half done. */

@@ -4,12 +4,15 @@
  * A call FAILS if signal(7) lists it under "Interruption of system calls and library functions by
  * stop signals", or if it reaches sock_intr_errno(), which turns a restart into EINTR on a socket
  * with a timeout. The asynchronous I/O waits return EINTR directly (fs/aio.c, io_uring/).
+ * A restarted connect() times out with EALREADY, and an interrupted fallocate() on a memory file
+ * system starts from nothing, so further stops could keep it from ending: both are WATCHED.
  * close() can return EINTR too, but the descriptor is gone by then: it must never be run again.
  */
 #include <stacktally/arch.h>
 
 #include <glib.h>
 #include <linux/net.h>
+#include <sys/ioctl.h>
 
 #define ROW(name, number_64, number_32, wait, object, interrupt, transfer, msg_flags)   \
 	{                                                                               \
@@ -54,7 +57,7 @@ static const struct arch_syscall table[] = {
 	ROW("sendmmsg",			307, 345, WRITE,     0,   FAILS,   MESSAGES, 3),
 	ROW("accept",			43,  -1,  ACCEPT,    0,   FAILS,   NONE,     0),
 	ROW("accept4",			288, 364, ACCEPT,    0,   FAILS,   NONE,     0),
-	ROW("connect",			42,  362, CONNECT,   0,   CONNECT, NONE,     0),
+	ROW("connect",			42,  362, CONNECT,   0,   WATCHED, NONE,     0),
 	ROW("socketcall",		-1,  102, OTHER,     0,   FAILS,   NONE,     0),
 	ROW("sendfile",			40,  187, WRITE,     0,   FAILS,   SENDFILE, 0),
 	ROW("sendfile64",		-1,  239, WRITE,     0,   FAILS,   SENDFILE, 0),
@@ -93,6 +96,7 @@ static const struct arch_syscall table[] = {
 	ROW("unlinkat",			263, 301, PATH,      1,   RESUMES, NONE,     0),
 	ROW("rename",			82,  38,  PATH,      0,   RESUMES, NONE,     0),
 	ROW("getdents64",		217, 220, READ,      0,   RESUMES, NONE,     0),
+	ROW("fallocate",		285, 324, WRITE,     0,   WATCHED, NONE,     0),
 	ROW("fsync",			74,  118, SYNC,      0,   RESUMES, NONE,     0),
 	ROW("fdatasync",		75,  148, SYNC,      0,   RESUMES, NONE,     0),
 	ROW("sync_file_range",		277, 314, SYNC,      0,   RESUMES, NONE,     0),
@@ -111,10 +115,24 @@ static const struct arch_syscall table[] = {
 };
 /* clang-format on */
 
+/* tty_ioctl() lets the output drain before these, and gives up if a signal is pending by then. */
+static const struct arch_syscall draining_ioctl = ROW("ioctl", 16, 54, DEVICE, 0, FAILS, NONE, 0);
+
+static bool is_draining_ioctl(const struct arch_call *call)
+{
+	uint32_t request = (uint32_t)call->arg[1];
+
+	return call->number == draining_ioctl.number[call->abi] &&
+	       (request == TCSBRK || request == TCSBRKP || request == TIOCSBRK ||
+		request == TIOCSETD);
+}
+
 const struct arch_syscall *arch_syscall_find(const struct arch_call *call)
 {
 	if (call->number < 0)
 		return NULL;
+	if (is_draining_ioctl(call))
+		return &draining_ioctl;
 	for (size_t i = 0; i < G_N_ELEMENTS(table); i++)
 		if (table[i].number[call->abi] == call->number)
 			return &table[i];

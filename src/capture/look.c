@@ -117,6 +117,7 @@ static bool sample_sleeper(struct tracer *tracer, struct thread *thread, struct 
 	thread->settled = true;
 	thread->call = sleeper->call;
 	thread->slept_ns = 2 * period_ns(tracer);
+	thread->asleep_cpu_ns = thread->counters.cpu_ns;
 	emit_sample(tracer, thread, thread->owes_sample ? &thread->tick : &tracer->tick, &sample,
 		    sleeper->refusal ? NULL : &snapshot, &wait);
 	return true;

@@ -18,6 +18,12 @@
 #define URING_GETEVENTS 1
 #define URING_EXT_ARG 8
 
+struct uring_wait {
+	uint64_t mask_address;
+	uint32_t mask_size, least_wait_us;
+	uint64_t timeout_address;
+};
+
 /* With these a short count is the call's own, or a second call would be seen as one. */
 #define UNREPEATABLE_FLAGS \
 	(MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_ZEROCOPY | MSG_WAITFORONE)
@@ -220,6 +226,20 @@ static bool plan_message(struct plan *plan)
 	return guard_socket(plan, plan->arg[0]);
 }
 
+/* On a stream a stop can end sendmmsg() inside a message. Nothing can then both send the rest and
+ * correct that message's length in one step, so the call stays short. */
+static bool was_sent_whole(const struct plan *plan, uint64_t address)
+{
+	uint64_t header[MMSGHDR_WORDS], words[2 * UIO_MAXIOV], size = 0;
+
+	if (!read_words(plan, address, header, MMSGHDR_WORDS) || header[MSG_IOVLEN] > UIO_MAXIOV ||
+	    !read_words(plan, header[MSG_IOV], words, 2 * header[MSG_IOVLEN]))
+		return false;
+	for (size_t i = 0; i < header[MSG_IOVLEN]; i++)
+		size += words[2 * i + 1];
+	return size == (uint32_t)header[MSGHDR_WORDS];
+}
+
 /* An interrupted recvmmsg() leaves its restart code as the socket's error. The rest takes it away
  * again, so there is no poll() first. */
 static bool plan_messages(struct plan *plan)
@@ -235,8 +255,12 @@ static bool plan_messages(struct plan *plan)
 	plan->descriptor = inspect(plan, plan->arg[0]);
 	plan->arg[1] += plan->done * MMSGHDR_WORDS * plan->word;
 	plan->arg[2] = asked - plan->done;
-	return plan->descriptor.kind == PROC_DESCRIPTOR_DATAGRAM && !plan->descriptor.nonblocking &&
-	       time_left_ms(plan) != 0;
+	if (plan->descriptor.nonblocking)
+		return false;
+	if (plan->descriptor.kind == PROC_DESCRIPTOR_STREAM && !reads(plan->cut->row))
+		return was_sent_whole(plan, plan->arg[1] - MMSGHDR_WORDS * plan->word) &&
+		       guard_socket(plan, plan->arg[0]);
+	return plan->descriptor.kind == PROC_DESCRIPTOR_DATAGRAM && time_left_ms(plan) != 0;
 }
 
 static uint64_t position(const struct plan *plan, const struct proc_descriptor *descriptor,
@@ -290,10 +314,19 @@ static bool plan_random(struct plan *plan)
 	return plan->done > 0 && plan->done < asked;
 }
 
+/* Whether a wait with this timeout, in seconds and nanoseconds, can have ended by itself. */
+static bool may_have_expired(const struct plan *plan, const uint64_t timeout[2])
+{
+	double timeout_ns = (double)timeout[0] * SECOND + (double)timeout[1];
+
+	return plan->cut->slept && timeout_ns <= (double)(now_ns() - plan->cut->began_ns);
+}
+
 static bool plan_events(struct plan *plan)
 {
-	uint64_t least = plan->arg[1];
-	bool may_have_timed_out = plan->arg[4] && plan->cut->slept;
+	uint64_t least = plan->arg[1], timeout[2];
+	bool may_have_timed_out = plan->arg[4] && (!read_words(plan, plan->arg[4], timeout, 2) ||
+						   may_have_expired(plan, timeout));
 
 	plan->arg[1] -= plan->done;
 	plan->arg[2] -= plan->done;
@@ -301,17 +334,38 @@ static bool plan_events(struct plan *plan)
 	return plan->done > 0 && plan->done < least && !may_have_timed_out;
 }
 
+static bool read_exactly(const struct plan *plan, uint64_t address, void *data, size_t size)
+{
+	return proc_read_memory(plan->thread->tid, address, data, size) == size;
+}
+
+/* Without a timeout among its arguments, a timeout request in the ring may have ended the wait. */
+static bool uring_may_have_timed_out(const struct plan *plan, uint32_t least)
+{
+	struct uring_wait wait = { 0 };
+	uint64_t timeout[2];
+
+	if (!plan->cut->slept)
+		return false;
+	if (plan->arg[3] & URING_EXT_ARG &&
+	    (!read_exactly(plan, plan->arg[4], &wait, sizeof(wait)) || wait.least_wait_us))
+		return true;
+	if (!wait.timeout_address)
+		return least > 1;
+	return !read_exactly(plan, wait.timeout_address, timeout, sizeof(timeout)) ||
+	       may_have_expired(plan, timeout);
+}
+
 /* The result is the count submitted, however the wait ended. Waiting again is harmless if the wait
  * was over, unless a timeout ended it with fewer completions than were asked for. */
 static bool plan_uring(struct plan *plan)
 {
 	uint32_t submit = (uint32_t)plan->arg[1], least = (uint32_t)plan->arg[2];
-	bool may_have_timed_out = plan->cut->slept && (least > 1 || plan->arg[3] & URING_EXT_ARG);
 
 	plan->arg[1] = 0;
 	plan->job->add_result = false;
 	return plan->arg[3] & URING_GETEVENTS && least > (submit ? 0 : 1) && plan->done == submit &&
-	       !may_have_timed_out;
+	       !uring_may_have_timed_out(plan, least);
 }
 
 bool remainder_plan(const struct tracer *tracer, const struct thread *thread,

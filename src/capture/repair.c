@@ -26,13 +26,17 @@
 /* A call that keeps being interrupted although no signal comes is left to the program. */
 #define MAX_FRUITLESS_ROUNDS 4
 
+/* A thread that has run for longer since its sleep is past the end of that call, and in another
+ * with the same arguments. */
+#define WAKING_CPU_NS (50 * US)
+
 #define IGNORED_BY_DEFAULT                                                               \
 	(PROC_SIGNAL_BIT(SIGCHLD) | PROC_SIGNAL_BIT(SIGCONT) | PROC_SIGNAL_BIT(SIGURG) | \
 	 PROC_SIGNAL_BIT(SIGWINCH))
 
 struct repair {
 	struct cut_call cut;
-	uint64_t stub; /* 0 for a connect(), which the kernel restarts itself */
+	uint64_t stub; /* 0 for a call that the kernel restarts itself */
 	unsigned fruitless_rounds;
 };
 
@@ -181,7 +185,7 @@ static bool supervise_stub(struct tracer *tracer, struct thread *thread, const s
 }
 
 /* A restarted connect() finds itself under way, and says so instead of EINPROGRESS on a timeout. */
-static bool supervise_connect(struct tracer *tracer, struct thread *thread, struct stop *stop)
+static bool supervise_restart(struct tracer *tracer, struct thread *thread, struct stop *stop)
 {
 	struct arch_call call;
 	int64_t result;
@@ -216,11 +220,17 @@ static void recall_sleep(struct tracer *tracer, struct thread *thread, struct cu
 	bool same_call = thread->call.number == cut->call.number &&
 			 memcmp(thread->call.arg, cut->call.arg, sizeof(cut->call.arg)) == 0;
 	uint64_t slept_ns = same_call ? thread->slept_ns : 0;
+	bool asynchronous = cut->row->wait == ARCH_WAIT_ASYNC_IO;
 
+	if ((slept_ns || asynchronous) && thread_read_counters(tracer, thread)) {
+		if (thread->counters.cpu_ns - thread->asleep_cpu_ns > WAKING_CPU_NS)
+			slept_ns = 0;
+		if (asynchronous && thread->counters.runs != thread->interrupted_runs)
+			slept_ns = MAX(slept_ns,
+				       now_ns() - thread->tick.planned_ns + 2 * period_ns(tracer));
+	}
 	cut->began_ns = now_ns() - slept_ns;
 	cut->slept = slept_ns > 0;
-	if (cut->row->wait == ARCH_WAIT_ASYNC_IO && thread_read_counters(tracer, thread))
-		cut->slept |= thread->counters.runs != thread->interrupted_runs;
 }
 
 static bool begin(struct tracer *tracer, struct thread *thread, struct stop *stop)
@@ -240,7 +250,7 @@ static bool begin(struct tracer *tracer, struct thread *thread, struct stop *sto
 
 	if (cut->done == -EINTR && cut->row->interrupt != ARCH_INTERRUPT_RESUMES) {
 		restart_call(tracer, thread, stop);
-		if (cut->row->interrupt != ARCH_INTERRUPT_CONNECT ||
+		if (cut->row->interrupt != ARCH_INTERRUPT_WATCHED ||
 		    really_interrupts(thread, stop))
 			return false;
 	} else {
@@ -266,7 +276,7 @@ bool repair_stop(struct tracer *tracer, struct thread *thread, struct stop *stop
 	else if (thread->repair->stub)
 		stays = supervise_stub(tracer, thread, stop);
 	else
-		stays = supervise_connect(tracer, thread, stop);
+		stays = supervise_restart(tracer, thread, stop);
 	thread->slept_ns = 0;
 	return stays;
 }

@@ -93,6 +93,7 @@ struct thread {
 	uint64_t sampled_ns;	  /* when it began */
 	uint64_t looked_ns;	  /* when the thread was last seen running */
 	uint64_t slept_ns;	  /* how long the last sleep seen may have been; 0 after a stop */
+	uint64_t asleep_cpu_ns;	  /* its CPU time during that sleep */
 	struct arch_call call;	  /* that sleep's, or the last one that a stop interrupted */
 
 	enum hold hold;
