@@ -374,6 +374,8 @@ enum profile_scope {
 	PROFILE_ACTIVE_THREADS, /* without the idle ones, unless all are idle */
 };
 
+#define PROFILE_MARGIN_SIGMAS 1.96
+
 /* Half the width of a 95% confidence interval. */
 struct profile_margin {
 	double cpu_ns, wall_ns;
@@ -502,7 +504,7 @@ struct profile_tree_options {
 	enum profile_recursion recursion;
 	enum profile_scope scope;
 	enum profile_clock clock; /* orders and prunes */
-	uint64_t min_ns; /* smaller branches are left out, but count in their parent's total */
+	double min_share; /* of the root; smaller branches count only in their parent's total */
 };
 
 struct profile_branch {

@@ -83,8 +83,8 @@ void view_grid_print(struct view_grid *grid, const struct view_output *out);
 /* ---- Reports ---- */
 
 enum view_order {
-	VIEW_BY_TOTAL,
 	VIEW_BY_SELF,
+	VIEW_BY_TOTAL,
 };
 
 /* The default report of a selected profile: what `record` ends with. */
@@ -96,10 +96,40 @@ struct view_options {
 	enum profile_clock clock; /* what orders the rows */
 	enum view_order order;
 	enum profile_scope scope;
-	size_t limit; /* of rows */
+	enum profile_across across; /* the spread that text shows, if there is one */
+	size_t limit;		    /* of rows */
 };
 
 void view_table(FILE *file, const struct profile *profile, const struct view_options *options);
+
+/* Leaves out the branches below `min_share` of the tree's time. */
+void view_tree(FILE *file, const struct profile *profile, const struct view_options *options,
+	       enum profile_direction direction, double min_share);
+
+/* The callers and callees of what matches the filter entry `name`. Fails if nothing does. */
+bool view_callers(FILE *file, const struct profile *profile, const struct view_options *options,
+		  const char *name, GError **error);
+
+/* The stays of at least `min_ns`. The profile needs PROFILE_STAYS. */
+void view_slow(FILE *file, const struct profile *profile, const struct view_options *options,
+	       uint64_t min_ns);
+
+enum view_scale {
+	VIEW_PER_SECOND, /* of the recording */
+	VIEW_ABSOLUTE,
+};
+
+struct view_diff_options {
+	enum view_format format;
+	enum profile_clock clock;
+	enum view_scale scale;
+	size_t limit;	   /* of rows in each table */
+	double fail_above; /* a relative growth; INFINITY for none */
+};
+
+/* Returns how many rows grew by more than `fail_above`, beyond the noise. */
+size_t view_diff(FILE *file, const struct profile *before, const struct profile *after,
+		 const struct view_diff_options *options);
 
 /* The "summary" object of the JSON reports. */
 json_t *view_summary_json(const struct profile *profile);

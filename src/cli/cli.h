@@ -123,7 +123,19 @@ struct profile *cli_read(const struct cli_reading *reading, char **files, int co
 			 enum profile_detail detail);
 void cli_reading_clear(struct cli_reading *reading);
 
+/* The paths that match, or NULL if none does. Free them. */
+char **cli_glob(const char *pattern);
+
+/* The values of --format, --clock and --limit, each NULL if it was not given. They exit if it is bad. */
+enum view_format cli_format(const char *value);
+enum profile_clock cli_clock(const char *value);
+size_t cli_limit(const char *value, size_t otherwise);
+
+/* "5" or "5%" as 0.05. Exits on anything else. */
+double cli_share(const char *option, const char *value);
+
 int cli_report(int argc, char **argv);
+int cli_diff(int argc, char **argv);
 
 int cli_export(int argc, char **argv);
 int cli_annotate(int argc, char **argv);

@@ -5,6 +5,7 @@ stacktally_SOURCES += src/cli/session.c
 stacktally_SOURCES += src/cli/target.c
 stacktally_SOURCES += src/cli/main.c
 stacktally_SOURCES += src/cli/options.c
+stacktally_SOURCES += src/cli/diff.c
 stacktally_SOURCES += src/cli/reading.c
 stacktally_SOURCES += src/cli/report.c
 stacktally_SOURCES += src/cli/export.c

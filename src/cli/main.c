@@ -13,6 +13,7 @@ static const struct command {
 	{ "record", cli_record, "sample a program and print what each library costs" },
 
 	{ "report", cli_report, "Show where the time of a recording went" },
+	{ "diff", cli_diff, "Compare two recordings" },
 
 	{ "export", cli_export, "Write a web page, a flame graph or another tool's format" },
 	{ "annotate", cli_annotate, "Show the time of a function's lines and instructions" },

@@ -1,6 +1,12 @@
 /* The options and operands of every command that reads a recording. */
 #include "cli.h"
 
+#include <glob.h>
+#include <math.h>
+
+/* What record writes for each rank, or when it rotates. */
+#define DEFAULT_PARTS "stacktally.*.tally"
+
 static void add_entries(GOptionContext *context, const GOptionEntry *entries)
 {
 	g_option_context_add_main_entries(context, entries, NULL);
@@ -71,22 +77,37 @@ static struct profile_options load_options(const struct cli_reading *reading,
 	return options;
 }
 
+char **cli_glob(const char *pattern)
+{
+	glob_t found;
+	char **paths = glob(pattern, 0, NULL, &found) == 0 ? g_strdupv(found.gl_pathv) : NULL;
+
+	globfree(&found);
+	return paths;
+}
+
+static char **default_recordings(void)
+{
+	char **paths = cli_glob(CLI_DEFAULT_RECORDING) ?: cli_glob(DEFAULT_PARTS);
+
+	if (!paths)
+		cli_exit(CLI_EXIT_FAILURE,
+			 "there is no " CLI_DEFAULT_RECORDING " here\n"
+			 "  Name a recording, or make one with stacktally record.");
+	return paths;
+}
+
 struct profile *cli_read(const struct cli_reading *reading, char **files, int count,
 			 enum profile_detail detail)
 {
 	struct profile_options options = load_options(reading, detail);
-	g_autofree const char **paths = g_new0(const char *, count + 2);
+	g_auto(GStrv) paths = count ? g_new0(char *, count + 1) : default_recordings();
 	g_autoptr(GError) error = NULL;
 
-	if (count == 0 && !g_file_test(CLI_DEFAULT_RECORDING, G_FILE_TEST_EXISTS))
-		cli_exit(CLI_EXIT_FAILURE,
-			 "there is no " CLI_DEFAULT_RECORDING " here\n"
-			 "  Name a recording, or make one with stacktally record.");
-	paths[0] = CLI_DEFAULT_RECORDING;
 	for (int i = 0; i < count; i++)
-		paths[i] = files[i];
+		paths[i] = g_strdup(files[i]);
 
-	struct profile *profile = profile_load(paths, &options, &error);
+	struct profile *profile = profile_load((const char *const *)paths, &options, &error);
 
 	if (!profile)
 		cli_exit(CLI_EXIT_FAILURE, "%s", error->message);
@@ -109,4 +130,37 @@ void cli_reading_clear(struct cli_reading *reading)
 	g_strfreev(reading->search.debug_dirs);
 	g_free(reading->since);
 	g_free(reading->until);
+}
+
+enum view_format cli_format(const char *value)
+{
+	return cli_choice("--format", value ?: "text",
+			  (const char *[]){ "text", "json", "csv", NULL });
+}
+
+enum profile_clock cli_clock(const char *value)
+{
+	return cli_choice("--clock", value ?: "wall", (const char *[]){ "cpu", "wall", NULL });
+}
+
+size_t cli_limit(const char *value, size_t otherwise)
+{
+	guint64 rows;
+
+	if (!value)
+		return otherwise;
+	if (!g_ascii_string_to_unsigned(value, 10, 0, SIZE_MAX, &rows, NULL))
+		cli_exit(CLI_EXIT_USAGE, "--limit needs a number of rows, not \"%s\"", value);
+	return rows ?: SIZE_MAX;
+}
+
+double cli_share(const char *option, const char *value)
+{
+	char *end;
+	double percent = g_ascii_strtod(value, &end);
+
+	if (end == value || (*end && !g_str_equal(end, "%")) || !isfinite(percent) || percent < 0)
+		cli_exit(CLI_EXIT_USAGE, "%s needs a percentage such as 5, not \"%s\"", option,
+			 value);
+	return percent / 100;
 }

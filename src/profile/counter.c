@@ -7,8 +7,6 @@
 
 #include <math.h>
 
-#define Z_95 1.96
-
 enum {
 	SELF,
 	TOTAL,
@@ -238,8 +236,8 @@ static struct profile_margin margin(const struct counter *counter, int part, uin
 	const struct variance *v = &g_array_index(counter->variances[part], struct variance, row);
 
 	return (struct profile_margin){
-		Z_95 * sqrt(v->cpu + 2 * v->cpu_look_ns * v->cpu_look_ns),
-		Z_95 * sqrt(v->wall + 2 * v->wall_look_ns * v->wall_look_ns),
+		PROFILE_MARGIN_SIGMAS * sqrt(v->cpu + 2 * v->cpu_look_ns * v->cpu_look_ns),
+		PROFILE_MARGIN_SIGMAS * sqrt(v->wall + 2 * v->wall_look_ns * v->wall_look_ns),
 	};
 }
 

@@ -19,6 +19,16 @@ const char *function_home(const struct profile *profile, uint32_t function)
 	return library_label(profile, library);
 }
 
+const char *id_label(const struct profile *profile, enum profile_by by, uint32_t id)
+{
+	return by == PROFILE_BY_FUNCTION ? profile->functions[id].name : library_label(profile, id);
+}
+
+const char *id_home(const struct profile *profile, enum profile_by by, uint32_t id)
+{
+	return by == PROFILE_BY_FUNCTION ? function_home(profile, id) : "";
+}
+
 char *frame_line(const struct profile *profile, uint32_t frame)
 {
 	if (frame == PROFILE_NONE || profile->frames[frame].file == PROFILE_NONE)
@@ -43,7 +53,7 @@ void share_cells(struct view_grid *grid, enum view_style style, double ns, doubl
 	view_grid_cell(grid, VIEW_DIM, "%s", ns > 0 ? view_margin(margin_ns, basis_ns).text : "");
 }
 
-void time_cell(struct view_grid *grid, uint64_t ns)
+void time_cell(struct view_grid *grid, double ns)
 {
-	view_grid_cell(grid, VIEW_PLAIN, "%s", ns ? view_duration((double)ns).text : "-");
+	view_grid_cell(grid, VIEW_PLAIN, "%s", ns > 0 ? view_duration(ns).text : "-");
 }

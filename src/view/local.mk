@@ -1,5 +1,10 @@
 libstacktally_a_SOURCES += include/stacktally/view.h
+libstacktally_a_SOURCES += src/view/balance.c
+libstacktally_a_SOURCES += src/view/callers.c
 libstacktally_a_SOURCES += src/view/data.c
+libstacktally_a_SOURCES += src/view/diff.c
+libstacktally_a_SOURCES += src/view/stays.c
+libstacktally_a_SOURCES += src/view/tree.c
 libstacktally_a_SOURCES += src/view/grid.c
 libstacktally_a_SOURCES += src/view/header.c
 libstacktally_a_SOURCES += src/view/labels.c

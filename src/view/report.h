@@ -27,6 +27,10 @@ const char *library_label(const struct profile *profile, uint32_t library);
 /* The library of a function whose name does not tell it; otherwise empty. */
 const char *function_home(const struct profile *profile, uint32_t function);
 
+/* A library's label or a function's name, and the function's home. */
+const char *id_label(const struct profile *profile, enum profile_by by, uint32_t id);
+const char *id_home(const struct profile *profile, enum profile_by by, uint32_t id);
+
 /* "nav.cc:10", or empty. Free it. */
 char *frame_line(const struct profile *profile, uint32_t frame);
 
@@ -34,7 +38,24 @@ char *frame_line(const struct profile *profile, uint32_t frame);
 void share_columns(struct view_grid *grid, const char *heading);
 void share_cells(struct view_grid *grid, enum view_style style, double ns, double margin_ns,
 		 double basis_ns);
-void time_cell(struct view_grid *grid, uint64_t ns);
+void time_cell(struct view_grid *grid, double ns);
+
+/* ---- table.c ---- */
+
+/* The largest first. Equal rows keep their order. */
+void sort_rows(struct profile_tally *tally, enum view_order order, enum profile_clock clock);
+
+/* ---- balance.c ---- */
+
+/* Adds the four columns or cells of a spread. */
+void spread_columns(struct view_grid *grid);
+void spread_cells(struct view_grid *grid, enum profile_across across,
+		  const struct profile_spread *spread);
+void json_add_spreads(json_t *object, const struct profile_tally *tally,
+		      const struct profile_row *row);
+
+/* How evenly the ranks and a team's threads are loaded, if there are any. */
+void print_balance(const struct view_output *out, const struct profile *profile);
 
 /* ---- data.c ---- */
 

@@ -173,6 +173,7 @@ void view_summary(FILE *file, const struct profile *profile)
 		print_basis(&out, profile, PROFILE_ACTIVE_THREADS, PROFILE_CLOCK_WALL);
 		print_libraries(&out, profile);
 		print_waits(&out, profile);
+		print_balance(&out, profile);
 	}
 	print_caveats(&out, profile);
 }

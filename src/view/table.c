@@ -27,15 +27,26 @@ static bool by_library(enum profile_by by)
 	return by == PROFILE_BY_LIBRARY || by == PROFILE_BY_COST;
 }
 
+struct sorting {
+	enum view_order order;
+	enum profile_clock clock;
+};
+
 static int by_weight(gconstpointer a, gconstpointer b, gpointer data)
 {
-	const struct view_options *options = data;
+	const struct sorting *sorting = data;
 	const struct profile_row *left = a, *right = b;
-	bool self = options->order == VIEW_BY_SELF;
-	uint64_t left_ns = profile_clock_ns(self ? &left->self : &left->total, options->clock);
-	uint64_t right_ns = profile_clock_ns(self ? &right->self : &right->total, options->clock);
+	bool self = sorting->order == VIEW_BY_SELF;
+	uint64_t left_ns = profile_clock_ns(self ? &left->self : &left->total, sorting->clock);
+	uint64_t right_ns = profile_clock_ns(self ? &right->self : &right->total, sorting->clock);
 
 	return (left_ns < right_ns) - (left_ns > right_ns);
+}
+
+void sort_rows(struct profile_tally *tally, enum view_order order, enum profile_clock clock)
+{
+	g_qsort_with_data(tally->rows, (gint)tally->count, sizeof(struct profile_row), by_weight,
+			  &(struct sorting){ order, clock });
 }
 
 /* ---- JSON and CSV ---- */
@@ -114,6 +125,8 @@ static json_t *row_json(const struct table *table, const struct profile_row *row
 	json_object_set_new(object, "wall_self_margin_s", json_seconds(row->self_margin.wall_ns));
 	json_object_set_new(object, "wall_total_margin_s", json_seconds(row->total_margin.wall_ns));
 	set_number(object, "samples", (json_int_t)row->samples, -1);
+	if (!by_thread(by))
+		json_add_spreads(object, table->tally, row);
 	if (by_thread(by)) {
 		add_process(object, profile, row);
 		return object;
@@ -171,6 +184,22 @@ static void fill_threads(struct view_grid *grid, const struct table *table)
 	}
 }
 
+static bool has_spread(const struct table *table)
+{
+	return table->tally->members[table->options->across] > 0;
+}
+
+static void add_spread(struct view_grid *grid, const struct table *table,
+		       const struct profile_row *row)
+{
+	enum profile_across across = table->options->across;
+	bool self = table->options->order == VIEW_BY_SELF;
+
+	if (has_spread(table))
+		spread_cells(grid, across,
+			     self ? &row->self_spread[across] : &row->total_spread[across]);
+}
+
 static void fill_waits(struct view_grid *grid, const struct table *table)
 {
 	const struct profile *profile = table->profile;
@@ -178,6 +207,8 @@ static void fill_waits(struct view_grid *grid, const struct table *table)
 
 	share_columns(grid, "WALL");
 	view_grid_column(grid, "TIME", VIEW_RIGHT);
+	if (has_spread(table))
+		spread_columns(grid);
 	view_grid_column(grid, "CALLER", VIEW_LEFT);
 	view_grid_column(grid, "LIBRARY", VIEW_LEFT);
 	view_grid_column(grid, "WAIT", VIEW_LEFT);
@@ -187,6 +218,7 @@ static void fill_waits(struct view_grid *grid, const struct table *table)
 		share_cells(grid, VIEW_PLAIN, (double)profile_wall_ns(&row->total),
 			    row->total_margin.wall_ns, basis_ns);
 		time_cell(grid, profile_wall_ns(&row->total));
+		add_spread(grid, table, row);
 		view_grid_cell(grid, VIEW_CYAN, "%s", profile->functions[row->function].name);
 		view_grid_cell(grid, VIEW_PLAIN, "%s", function_home(profile, row->function));
 		view_grid_cell(grid, VIEW_PLAIN, "%s%s",
@@ -194,8 +226,14 @@ static void fill_waits(struct view_grid *grid, const struct table *table)
 	}
 }
 
-static void code_figures(struct view_grid *grid, const struct table *table,
-			 const struct profile_time *time, const struct profile_margin *margin)
+/* Beside a spread there is room only for the time that it is of. */
+static bool shows(const struct table *table, enum view_order part)
+{
+	return !has_spread(table) || table->options->order == part;
+}
+
+static void add_figures(struct view_grid *grid, const struct table *table,
+			const struct profile_time *time, const struct profile_margin *margin)
 {
 	enum profile_clock clock = table->options->clock;
 	double basis_ns = (double)profile_clock_ns(&table->tally->basis, clock);
@@ -205,36 +243,56 @@ static void code_figures(struct view_grid *grid, const struct table *table,
 	time_cell(grid, time->cpu_ns);
 }
 
-static void fill_code(struct view_grid *grid, const struct table *table)
+static void add_names(struct view_grid *grid, const struct table *table,
+		      const struct profile_row *row)
 {
 	const struct profile *profile = table->profile;
+
+	if (by_library(table->options->by)) {
+		view_grid_cell(grid, VIEW_CYAN, "%s",
+			       row->library == PROFILE_NONE ? row->name
+							    : library_label(profile, row->library));
+		return;
+	}
+
+	const char *mark = row->inlined ? " (inlined)" : "";
+	const char *function = profile->functions[row->function].name;
+	bool apart = function != row->name;
+	g_autofree char *place = table->options->by == PROFILE_BY_ADDRESS
+					 ? frame_line(profile, row->frame)
+					 : g_strdup(function_home(profile, row->function));
+
+	view_grid_cell(grid, VIEW_CYAN, "%s%s", row->name, apart ? "" : mark);
+	view_grid_cell(grid, VIEW_PLAIN, "%s%s", apart ? function : "", apart ? mark : "");
+	view_grid_cell(grid, VIEW_PLAIN, "%s", place);
+}
+
+static void fill_code(struct view_grid *grid, const struct table *table)
+{
 	enum profile_by by = table->options->by;
 
-	share_columns(grid, "SELF");
-	view_grid_column(grid, "CPU", VIEW_RIGHT);
-	share_columns(grid, "TOTAL");
-	view_grid_column(grid, "CPU", VIEW_RIGHT);
+	for (int part = VIEW_BY_SELF; part <= VIEW_BY_TOTAL; part++) {
+		if (shows(table, part)) {
+			share_columns(grid, part == VIEW_BY_SELF ? "SELF" : "TOTAL");
+			view_grid_column(grid, "ON CPU", VIEW_RIGHT);
+		}
+	}
+	if (has_spread(table))
+		spread_columns(grid);
 	view_grid_column(grid, headings[by], VIEW_LEFT);
-	view_grid_column(grid, "FUNCTION", VIEW_LEFT);
-	view_grid_column(grid, by == PROFILE_BY_ADDRESS ? "LINE" : "LIBRARY", VIEW_LEFT);
+	if (!by_library(by)) {
+		view_grid_column(grid, "FUNCTION", VIEW_LEFT);
+		view_grid_column(grid, by == PROFILE_BY_ADDRESS ? "LINE" : "LIBRARY", VIEW_LEFT);
+	}
 	for (size_t i = 0; i < table->shown; i++) {
 		const struct profile_row *row = &table->tally->rows[i];
-		const char *mark = row->inlined ? " (inlined)" : "";
-		const char *function = by_library(by) ? "" : profile->functions[row->function].name;
-		bool apart = *function && function != row->name;
-		bool labelled = by_library(by) && row->library != PROFILE_NONE;
-		g_autofree char *place = by == PROFILE_BY_ADDRESS ? frame_line(profile, row->frame)
-					 : by_library(by)
-						 ? g_strdup("")
-						 : g_strdup(function_home(profile, row->function));
 
-		code_figures(grid, table, &row->self, &row->self_margin);
-		code_figures(grid, table, &row->total, &row->total_margin);
-		view_grid_cell(grid, VIEW_CYAN, "%s%s",
-			       labelled ? library_label(profile, row->library) : row->name,
-			       apart ? "" : mark);
-		view_grid_cell(grid, VIEW_PLAIN, "%s%s", apart ? function : "", apart ? mark : "");
-		view_grid_cell(grid, VIEW_PLAIN, "%s", place);
+		if (shows(table, VIEW_BY_SELF))
+			add_figures(grid, table, &row->self, &row->self_margin);
+		if (shows(table, VIEW_BY_TOTAL))
+			add_figures(grid, table, &row->total, &row->total_margin);
+		add_spread(grid, table, row);
+		add_names(grid, table, row);
 	}
 }
 
@@ -266,8 +324,7 @@ void view_table(FILE *file, const struct profile *profile, const struct view_opt
 	struct table table = { profile, options, profile_tally_new(profile, options->by, scope),
 			       0 };
 
-	g_qsort_with_data(table.tally->rows, (gint)table.tally->count, sizeof(struct profile_row),
-			  by_weight, (gpointer)options);
+	sort_rows(table.tally, options->order, options->clock);
 	table.shown = MIN(table.tally->count, options->limit);
 	if (options->format == VIEW_TEXT)
 		print_rows_as_text(file, &table, scope);
