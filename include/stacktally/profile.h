@@ -504,7 +504,7 @@ struct profile_tree_options {
 	enum profile_recursion recursion;
 	enum profile_scope scope;
 	enum profile_clock clock; /* orders and prunes */
-	double min_share; /* of the root; smaller branches count only in their parent's total */
+	uint64_t min_ns; /* smaller branches are left out, but count in their parent's total */
 };
 
 struct profile_branch {

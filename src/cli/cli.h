@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stacktally/pipeline.h>
+#include <stacktally/view.h>
 #include <stdbool.h>
 #include <stdint.h>
 

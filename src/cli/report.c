@@ -112,6 +112,18 @@ static bool wants_summary(const struct request *request, const struct view_optio
 	       !request->limit && !request->across && !request->idle;
 }
 
+/* Whether any time is charged to a library, as opposed to a program or a runtime. */
+static bool has_models(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->cell_count; i++) {
+		uint32_t node = profile_charged_node(profile, profile->cells[i].stack);
+
+		if (profile_node_library(profile, node)->role == PROFILE_ROLE_LIBRARY)
+			return true;
+	}
+	return false;
+}
+
 int cli_report(int argc, char **argv)
 {
 	struct request request = { 0 };
@@ -125,6 +137,8 @@ int cli_report(int argc, char **argv)
 	struct profile *profile = cli_read(&request.reading, argv + 1, argc - 1,
 					   request.slow ? PROFILE_STAYS : PROFILE_CELLS);
 
+	if (request.slow && !request.by && has_models(profile))
+		options.by = PROFILE_BY_LIBRARY;
 	if (request.tree)
 		view_tree(stdout, profile, &options,
 			  request.inverted ? PROFILE_INVERTED : PROFILE_TOP_DOWN, min_share);

@@ -17,7 +17,8 @@ struct visit {
 	uint32_t node, key;
 	uint32_t first_span;
 	uint64_t before_ns; /* the last look before it */
-	uint64_t sleep_ns;  /* its longest single span that is known to be unbroken */
+	uint64_t
+		proven_ns; /* by when a stay that surely is long enough has begun and ended in it */
 	struct profile_time time;
 	uint32_t samples;
 };
@@ -33,7 +34,9 @@ struct finder {
 	const struct profile_span *spans;
 	uint32_t *next_span; /* of the same thread */
 	struct link *links;
+	enum profile_by by;
 	uint64_t min_ns;
+	GHashTable *proofs; /* first span to the end of a sure stay in a function */
 
 	GArray *stays;
 	GArray *open, *path;
@@ -73,7 +76,7 @@ static void add_stay(struct finder *finder, const struct visit *visit, uint32_t 
 		.most_ns = finder->end_ns - visit->before_ns,
 		.time = visit->time,
 		.samples = visit->samples,
-		.doubtful = visit->sleep_ns < finder->min_ns,
+		.doubtful = visit->proven_ns > finder->end_ns,
 		.first_span = visit->first_span,
 	};
 
@@ -100,10 +103,18 @@ static void leave(struct finder *finder, size_t kept, uint32_t thread)
 		if (i > 0) {
 			profile_time_add(&open[i - 1].time, &open[i].time);
 			open[i - 1].samples += open[i].samples;
-			open[i - 1].sleep_ns = MAX(open[i - 1].sleep_ns, open[i].sleep_ns);
+			open[i - 1].proven_ns = MIN(open[i - 1].proven_ns, open[i].proven_ns);
 		}
 	}
 	g_array_set_size(finder->open, kept);
+}
+
+static bool can_stay_in(const struct finder *finder, uint32_t node)
+{
+	if (finder->by == PROFILE_BY_LIBRARY)
+		return finder->profile->libraries[finder->links[node].key].role ==
+		       PROFILE_ROLE_LIBRARY;
+	return store_charge(finder->profile, node)->caller == node;
 }
 
 /* Sets `path` to the nodes at which the cell's stack enters code outside the runtimes, innermost
@@ -116,7 +127,7 @@ static void find_path(struct finder *finder, const struct profile_cell *cell)
 	size_t count = 0;
 
 	for (; node != PROFILE_NONE; node = finder->links[node].next) {
-		if (!finder->links[node].first || store_charge(profile, node)->caller != node)
+		if (!finder->links[node].first || !can_stay_in(finder, node))
 			continue;
 		if (count == finder->path->len)
 			g_array_set_size(finder->path, 2 * count + 1);
@@ -138,6 +149,17 @@ static bool same_call(const struct finder *finder, const struct visit *visit, ui
 	       profile_node_frame(finder->profile, node)->inlined;
 }
 
+/* When a surely unbroken stretch of the wanted length ends, if one begins with this span. */
+static uint64_t proven_end_ns(const struct finder *finder, uint32_t index)
+{
+	const struct profile_span *span = &finder->spans[index];
+
+	if (span->looks != 1 && span->end_ns - span->start_ns >= finder->min_ns)
+		return span->end_ns;
+	return (uintptr_t)g_hash_table_lookup(finder->proofs, GUINT_TO_POINTER(index))
+		       ?: UINT64_MAX;
+}
+
 static void take_span(struct finder *finder, uint32_t index, uint32_t thread)
 {
 	const struct profile_span *span = &finder->spans[index];
@@ -157,7 +179,8 @@ static void take_span(struct finder *finder, uint32_t index, uint32_t thread)
 		uint32_t node = path[finder->depth - 1 - i];
 
 		open[i] = (struct visit){ node, finder->links[node].key, index,
-					  MIN(finder->look_ns, span->start_ns), .samples = 0 };
+					  MIN(finder->look_ns, span->start_ns),
+					  .proven_ns = UINT64_MAX };
 	}
 	finder->look_ns = last_look_ns(finder, span);
 	finder->end_ns = span->end_ns;
@@ -168,8 +191,7 @@ static void take_span(struct finder *finder, uint32_t index, uint32_t thread)
 
 	profile_time_add(&innermost->time, &span->time);
 	innermost->samples++;
-	if (finder->look_ns > span->start_ns)
-		innermost->sleep_ns = MAX(innermost->sleep_ns, span->end_ns - span->start_ns);
+	innermost->proven_ns = MIN(innermost->proven_ns, proven_end_ns(finder, index));
 }
 
 /* Drops the thread's loops from its stays, which begin at `first`, and weighs the rest's doubt. */
@@ -259,8 +281,8 @@ static void find_parts(const struct finder *finder, struct profile_stay *stay)
 	       MIN(parts->len, PROFILE_STAY_PARTS) * sizeof(*stay->parts));
 }
 
-GArray *profile_stays(const struct profile *profile, enum profile_by by, uint64_t min_ns,
-		      size_t detailed)
+static GArray *find_stays(const struct profile *profile, enum profile_by by, uint64_t min_ns,
+			  size_t detailed, GHashTable *proofs)
 {
 	const struct store *store = store_of(profile);
 	size_t key_count = MAX(profile->library_count, profile->function_count);
@@ -277,7 +299,9 @@ GArray *profile_stays(const struct profile *profile, enum profile_by by, uint64_
 		.spans = (const struct profile_span *)store->history->data,
 		.next_span = next_span,
 		.links = links,
+		.by = by,
 		.min_ns = min_ns,
+		.proofs = proofs,
 		.stays = table_new(struct profile_stay),
 		.open = open,
 		.path = path,
@@ -298,4 +322,26 @@ GArray *profile_stays(const struct profile *profile, enum profile_by by, uint64_
 	for (size_t i = 0; i < MIN(finder.stays->len, detailed); i++)
 		find_parts(&finder, &g_array_index(finder.stays, struct profile_stay, i));
 	return finder.stays;
+}
+
+GArray *profile_stays(const struct profile *profile, enum profile_by by, uint64_t min_ns,
+		      size_t detailed)
+{
+	g_autoptr(GHashTable) proofs = ids_new();
+
+	/* A few samples in a busy library prove little, but not so in one rare function of it. */
+	if (by == PROFILE_BY_LIBRARY) {
+		g_autoptr(GArray) inner =
+			find_stays(profile, PROFILE_BY_FUNCTION, min_ns, 0, proofs);
+
+		for (size_t i = 0; i < inner->len; i++) {
+			const struct profile_stay *stay =
+				&g_array_index(inner, struct profile_stay, i);
+
+			if (!stay->doubtful)
+				g_hash_table_insert(proofs, GUINT_TO_POINTER(stay->first_span),
+						    (gpointer)(stay->start_ns + stay->length_ns));
+		}
+	}
+	return find_stays(profile, by, min_ns, detailed, proofs);
 }

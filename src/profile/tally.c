@@ -121,7 +121,7 @@ static void clear_exact_margins(struct profile_tally *tally, const struct profil
 }
 
 static struct profile_tally *count_all(struct counter *counter, const struct profile *profile,
-				   enum profile_by by, enum profile_scope scope)
+				       enum profile_by by, enum profile_scope scope)
 {
 	bool by_thread = by == PROFILE_BY_THREAD || by == PROFILE_BY_PROCESS;
 

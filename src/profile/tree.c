@@ -223,17 +223,13 @@ GArray *profile_tree(const struct profile *profile, const struct profile_tree_op
 	trace_paths(paths, profile, options);
 	for (size_t i = 0; i < paths->len; i++)
 		profile_time_add(&root.branch.total, &g_array_index(paths, struct path, i).time);
-
-	double min_ns =
-		options->min_share * (double)profile_clock_ns(&root.branch.total, options->clock);
-
 	table_add(pending, &root);
 	while (pending->len) {
 		struct bundle bundle = g_array_index(pending, struct bundle, pending->len - 1);
 
 		g_array_set_size(pending, pending->len - 1);
 		if (tree->len &&
-		    (double)profile_clock_ns(&bundle.branch.total, options->clock) < min_ns)
+		    profile_clock_ns(&bundle.branch.total, options->clock) < options->min_ns)
 			continue;
 		split(&grower, &bundle, tree->len);
 		table_add(tree, &bundle.branch);

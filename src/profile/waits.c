@@ -60,11 +60,12 @@ static void drop_peer_id(struct counter *counter, const struct profile *profile,
 {
 	struct profile_wait wait = profile->waits[row->wait];
 
-	if (wait.peer_id == profile->waits[other].peer_id || !*wait.peer_name || row->several_peers)
+	if (wait.peer_id == profile->waits[other].peer_id || row->several_peers)
 		return;
 	wait.peer_id = 0;
 	row->several_peers = true;
-	row->name = wait_name(counter, &wait);
+	row->name = *wait.peer_name ? wait_name(counter, &wait)
+				    : counter_name(counter, "%s (several)", wait.text);
 }
 
 void count_waits(struct counter *counter, const struct profile *profile)

@@ -184,7 +184,10 @@ static void print_as_text(FILE *file, const struct profile *profile,
 	if (shown)
 		print_offenders(&out, profile, options, stays);
 	else
-		view_paragraph(&out, VIEW_PLAIN, "None was seen.");
+		view_paragraph(&out, VIEW_PLAIN, "None was seen%s.",
+			       options->by == PROFILE_BY_LIBRARY
+				       ? " in a library. Try --by function"
+				       : "");
 	for (size_t i = 0; i < shown; i++)
 		print_stay(&out, profile, options->by,
 			   &g_array_index(stays, struct profile_stay, i));

@@ -119,13 +119,16 @@ static void print_as_text(const struct view_output *out, const struct profile *p
 void view_tree(FILE *file, const struct profile *profile, const struct view_options *options,
 	       enum profile_direction direction, double min_share)
 {
+	struct profile_time basis = profile_basis(profile, options->scope);
+	uint64_t whole_ns = MIN(profile_clock_ns(&basis, options->clock),
+				profile_clock_ns(&profile->totals.time, options->clock));
 	struct profile_tree_options tree_options = {
 		.by = options->by,
 		.direction = direction,
 		.recursion = PROFILE_FOLD_RECURSION,
 		.scope = options->scope,
 		.clock = options->clock,
-		.min_share = min_share,
+		.min_ns = (uint64_t)(MIN(min_share, 1) * (double)whole_ns),
 	};
 	g_autoptr(GArray) tree = profile_tree(profile, &tree_options);
 	size_t shown = MIN(tree->len - 1, options->limit);
