@@ -7,7 +7,7 @@
 #define WINDOW_TICKS 4
 
 /* Of one CPU. Beyond this the tracer's own work delays its ticks. */
-#define TRACER_SHARE 0.5
+#define TRACER_SHARE 0.75
 
 /* With this many runnable threads for each CPU, every cycle of the tracer's is the target's loss,
  * and it may use this share of the machine. */

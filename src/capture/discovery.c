@@ -98,6 +98,11 @@ static bool probe(struct tracer *tracer, pid_t tid)
 void discovery_update(struct tracer *tracer, uint64_t time_ns)
 {
 	struct discovery *discovery = &tracer->discovery;
+
+	if (time_ns - discovery->updated_ns < RECHECK_NS)
+		return;
+	discovery->updated_ns = time_ns;
+
 	uint64_t since_scan_ns = time_ns - MIN(time_ns, discovery->scanned_ns);
 	pid_t last_pid = read_last_pid(discovery);
 

@@ -268,6 +268,19 @@ static void look_at_process(struct tracer *tracer, struct process *process)
 	}
 }
 
+/* Reviews are too far apart to keep a thread that has just become real-time from being held. */
+static void check_priority(struct tracer *tracer, struct thread *thread)
+{
+	struct sched_param scheduling;
+
+	if (thread->stat.realtime_priority || thread->looked_ns - thread->prioritized_ns < RECHECK_NS)
+		return;
+	thread->prioritized_ns = thread->looked_ns;
+	if (sched_getparam(thread->tid, &scheduling) == 0 && scheduling.sched_priority &&
+	    thread_read_stat(tracer, thread))
+		placement_review(tracer, now_ns());
+}
+
 static bool is_young_fork(const struct thread *thread)
 {
 	return thread->stat.forked && thread->tid == thread->process->pid &&
@@ -277,19 +290,12 @@ static bool is_young_fork(const struct thread *thread)
 /* Why a running thread must not be stopped now. */
 static enum capture_gap obstacle(struct tracer *tracer, struct thread *thread)
 {
-	struct sched_param scheduling = { 0 };
-
 	/* Without a kept descriptor, only its start time tells it from a stranger with its id. */
 	if ((thread->schedstat_fd < 0 || is_young_fork(thread)) &&
 	    !thread_read_stat(tracer, thread))
 		return CAPTURE_GAP_HELD;
 	if (is_young_fork(thread))
 		return CAPTURE_GAP_FORKED;
-	if (!thread->stat.realtime_priority && sched_getparam(thread->tid, &scheduling) == 0 &&
-	    scheduling.sched_priority && thread_read_stat(tracer, thread)) {
-		placement_review(tracer, now_ns());
-		policy_choose_source(tracer, thread);
-	}
 	if (tracer->options->mode == CAPTURE_NO_STOP)
 		return CAPTURE_GAP_DENIED;
 	if (front_end_is_behind(tracer))
@@ -342,6 +348,7 @@ static void sample_runner(struct tracer *tracer, struct thread *thread)
 		thread_owe_sample(tracer, thread);
 		return;
 	}
+	check_priority(tracer, thread);
 	policy_choose_source(tracer, thread);
 
 	enum capture_gap gap = thread->ring ? CAPTURE_GAP_NONE : obstacle(tracer, thread);

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #define RING_RETRY_NS SECOND
+#define EVIDENCE_LOOKS 400
 
 /* Stops slide if they land in calls this much more often than the kernel says the thread is there,
  * and by more than chance. */
@@ -58,8 +59,25 @@ static const char *const reason_texts[] = {
 	[REASON_SIGNALS] = "a stop could send one of its signals to a sleeping sibling",
 };
 
+/* Lateness can pass, and is still measured while the thread is not stopped. */
+static void reconsider(struct tracer *tracer, struct thread *thread)
+{
+	struct evidence *evidence = &thread->evidence;
+
+	if (evidence->looks > EVIDENCE_LOOKS) {
+		evidence->looks /= 2;
+		evidence->late_looks /= 2;
+	}
+	if (thread->moved == REASON_STARVED && evidence->late_looks * 40 < evidence->looks) {
+		ring_drain(tracer, thread);
+		ring_close(thread);
+		thread->moved = REASON_NONE;
+	}
+}
+
 void policy_choose_source(struct tracer *tracer, struct thread *thread)
 {
+	reconsider(tracer, thread);
 	if (thread->ring || tracer->options->mode == CAPTURE_PTRACE)
 		return;
 	if (thread->evidence.looks <= 1)
@@ -75,11 +93,11 @@ void policy_choose_source(struct tracer *tracer, struct thread *thread)
 		thread->ring_retry_ns = tracer->tick.planned_ns + RING_RETRY_NS;
 		return;
 	}
-	if (!thread->moved && reason != REASON_ASKED)
+	if (thread->noted_reason != reason && reason != REASON_ASKED)
 		emit_note(tracer, CAPTURE_NOTE_MOVED,
 			  "Thread %d (%s) was sampled without stops: %s.", thread->tid,
 			  thread->stat.name, reason_texts[reason]);
-	thread->moved = reason;
+	thread->moved = thread->noted_reason = reason;
 }
 
 static void forget_half(struct evidence *evidence, const struct proc_stat *stat)

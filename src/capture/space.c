@@ -46,7 +46,7 @@ struct space {
 	GArray *code; /* of struct code, ascending */
 
 	int statm_fd;
-	uint64_t fixed_pages;
+	uint64_t fixed_pages, sized_ns;
 	uint64_t code_start;
 	bool forked;
 	uint64_t scanned_ns, scan_cost_ns, executed_ns;
@@ -272,10 +272,14 @@ static bool is_unsettled(const struct tracer *tracer, const struct space *space,
 void space_prepare(struct tracer *tracer, struct thread *thread)
 {
 	struct space *space = thread->process->space;
-	uint64_t fixed_pages = read_fixed_pages(tracer, thread);
+	uint64_t fixed_pages = space->fixed_pages;
 	uint64_t time_ns = now_ns();
 	uint64_t interval_ns = RESCAN_INTERVAL_NS;
 
+	if (time_ns - space->sized_ns > RECHECK_NS) {
+		fixed_pages = read_fixed_pages(tracer, thread);
+		space->sized_ns = time_ns;
+	}
 	if (space->maps && !proc_maps_are_live(space->maps))
 		interval_ns = MIN(interval_ns, space->scan_cost_ns * RESCAN_COST_RATIO);
 	if (fixed_pages != space->fixed_pages || time_ns - space->scanned_ns > interval_ns ||

@@ -8,7 +8,7 @@
 
 /* A thread on another CPU stops within microseconds, and sleeping meanwhile would add our wake-up
  * to its stall. Spinning for longer would starve one that needs our CPU. */
-#define SPIN_NS (25 * US)
+#define SPIN_NS (50 * US)
 #define SLOW_STOPS_TO_GIVE_UP 3
 #define SPIN_AGAIN_EVERY 16
 

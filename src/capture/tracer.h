@@ -12,6 +12,9 @@
 #define MS UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
+/* At high rates, what rarely changes is checked no more often than this. */
+#define RECHECK_NS MS
+
 static inline uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec time = { 0 };
@@ -92,6 +95,7 @@ struct thread {
 	bool settled;		  /* that sample holds for as long as `counters` do */
 	uint64_t sampled_ns;	  /* when it began */
 	uint64_t looked_ns;	  /* when the thread was last seen running */
+	uint64_t prioritized_ns; /* when its priority was last checked */
 	uint64_t slept_ns;	  /* how long the last sleep seen may have been; 0 after a stop */
 	uint64_t asleep_cpu_ns;	  /* its CPU time during that sleep */
 	struct arch_call call;	  /* that sleep's, or the last one that a stop interrupted */
@@ -108,6 +112,7 @@ struct thread {
 	struct stack_extent stack;
 	struct evidence evidence;
 	enum reason moved; /* why it has, or had, a ring */
+	enum reason noted_reason;
 	struct ring *ring;
 	uint64_t ring_retry_ns;
 
@@ -133,7 +138,7 @@ struct discovery {
 	int loadavg_fd;
 	pid_t last_pid;
 	GArray *unborn; /* pids that were taken but not yet in /proc */
-	uint64_t scanned_ns, scan_cost_ns;
+	uint64_t updated_ns, scanned_ns, scan_cost_ns;
 };
 
 struct placement {

@@ -6,7 +6,7 @@
 #define DEFAULT_RATE_HZ 199
 #define MIN_RATE_HZ 0.1
 #define MAX_RATE_HZ 100000
-#define DEFAULT_BUDGET_PERCENT 25
+#define DEFAULT_BUDGET_PERCENT 33
 #define DEFAULT_MAX_STACK_KIB 8192
 #define MAX_STACK_KIB (256 * 1024)
 #define NAME_POLL_US 20000
@@ -51,7 +51,7 @@ void cli_add_sampling_options(GOptionContext *context, struct cli_target *target
 		{ "duration", 'd', 0, G_OPTION_ARG_STRING, &target->duration,
 		  "End after this long, such as 10 or 5m", "SECONDS" },
 		{ "budget", 0, 0, G_OPTION_ARG_STRING, &target->budget,
-		  "Lower the rate if stops take more of a thread's time (default 25)", "PERCENT" },
+		  "Lower the rate if stops take more of a thread's time (default 33)", "PERCENT" },
 		{ 0 },
 	};
 

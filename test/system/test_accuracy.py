@@ -69,7 +69,7 @@ def realtime(root, build):
 def test_models_of_the_example_cost_what_its_own_clocks_say(sh, example):
     truth = json.loads(sh.record(*FAST, "--", example, 10).stdout.splitlines()[-1])
     report = sh.report("--by", "library")
-    workers = sh.report("--by", "thread", "--process", ",".join(map(str, truth["workers"])))
+    workers = sh.report("--by", "thread", *(f"--process={pid}" for pid in truth["workers"]))
     cpu_s = sum(r["cpu_total_s"] for r in workers["rows"])
     assert cpu_s == pytest.approx(truth["cpu_s"], rel=0.05)
     for name, cost in truth["models"].items():

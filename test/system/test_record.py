@@ -45,8 +45,7 @@ def test_no_children_leaves_them_out(sh):
 def test_several_pids(sh):
     first, second = spinner(sh), spinner(sh)
     sh.record("-p", f"{first.pid},{second.pid}", "-d", 0.1)
-    assert {str(first.pid), str(second.pid)} <= set(process_names(sh).replace("(", " ")
-                                                    .replace(")", " ").split())
+    assert {r["pid"] for r in sh.report("--by", "process")["rows"]} == {first.pid, second.pid}
 
 
 def test_name_is_waited_for(sh, build):
