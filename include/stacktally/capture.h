@@ -81,6 +81,7 @@ struct capture_sample {
 	enum capture_state state;
 	enum capture_gap gap;
 	bool in_call;	     /* a stop found it leaving a system call */
+	bool queued;	     /* it was waiting for a CPU */
 	bool user_mode_only; /* the stop-free source is not allowed to see its kernel mode */
 	uint64_t tick;
 	uint64_t period_ns;

@@ -9,8 +9,10 @@
 #define PARK_ABOVE_THREADS 16
 #define PARKED_READS_PER_SECOND 15000
 
-/* Later than this, the tracer woke because a thread gave way, and not at a random time. */
+/* Later than this, or after waiting this long for a CPU, the tracer woke because a thread gave way,
+ * and not at a random time. */
 #define LATE_NS (250 * US)
+#define QUEUED_NS (15 * US)
 #define VERY_LATE_NS (20 * MS)
 
 /* An exec of a setuid file loses its privilege under a tracer, and mostly follows a fork at once.
@@ -149,8 +151,11 @@ static bool is_too_late(const struct tracer *tracer, const struct thread *thread
 {
 	uint64_t late_ns = tracer->tick.late_ns;
 
-	if (late_ns < LATE_NS || thread->owes_sample)
+	if (thread->owes_sample)
 		return false;
+	if (late_ns < LATE_NS)
+		return sighting == SEEN_ASLEEP && tracer->tick.queued_ns > QUEUED_NS &&
+		       thread->stat.cpu == tracer->tick.cpu && ran_ns > tracer->tick.queued_ns;
 	if (sighting == SEEN_ASLEEP)
 		return ran_ns > late_ns / 4;
 	return thread->stat.realtime_priority || late_ns > MAX(VERY_LATE_NS, period_ns(tracer));
@@ -273,7 +278,8 @@ static void check_priority(struct tracer *tracer, struct thread *thread)
 {
 	struct sched_param scheduling;
 
-	if (thread->stat.realtime_priority || thread->looked_ns - thread->prioritized_ns < RECHECK_NS)
+	if (thread->stat.realtime_priority ||
+	    thread->looked_ns - thread->prioritized_ns < RECHECK_NS)
 		return;
 	thread->prioritized_ns = thread->looked_ns;
 	if (sched_getparam(thread->tid, &scheduling) == 0 && scheduling.sched_priority &&

@@ -2,6 +2,7 @@
  * holds a thread. */
 #include "tracer.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -47,6 +48,9 @@ void placement_init(struct tracer *tracer)
 	}
 	placement->priority = placement->asked_priority = (int)own.priority;
 	placement->chosen = placement->allowed;
+	if (tracer->tick.number)
+		close(placement->schedstat_fd);
+	placement->schedstat_fd = proc_open(tracer->self, gettid(), "schedstat", O_RDONLY);
 	placement->stale = true;
 }
 
@@ -181,10 +185,27 @@ void placement_review(struct tracer *tracer, uint64_t time_ns)
 	    sched_setaffinity(0, sizeof(chosen), &chosen) == 0)
 		placement->chosen = chosen;
 
+	placement->shared = false;
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		placement->shared |= CPU_ISSET(cpu, &placement->chosen) && survey.load[cpu] > 0;
 	placement->rivals = 0;
 	if (survey.top_priority)
 		threads_visit(tracer, count_rival, NULL);
 	placement->stale = false;
+}
+
+uint64_t placement_time_queued_ns(struct tracer *tracer)
+{
+	struct placement *placement = &tracer->placement;
+	uint64_t before_ns = placement->delay_ns;
+	struct proc_schedstat own = { 0 };
+	char text[96];
+
+	if (placement->shared && proc_reread(&placement->schedstat_fd, INT_MAX, tracer->self,
+					     gettid(), "schedstat", text, sizeof(text)) > 0)
+		proc_parse_schedstat(text, &own);
+	placement->delay_ns = own.delay_ns;
+	return before_ns && own.delay_ns > before_ns ? own.delay_ns - before_ns : 0;
 }
 
 /* The thread itself cannot preempt the tracer while it is stopped. */

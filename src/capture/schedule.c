@@ -70,6 +70,7 @@ static void rest(struct tracer *tracer, uint64_t wake_ns)
 	struct timespec timeout = { (time_t)(rest_ns / SECOND), (long)(rest_ns % SECOND) };
 	struct signalfd_siginfo unused;
 
+	placement_time_queued_ns(tracer);
 	if (ppoll(watched, listen ? 2 : 1, &timeout, NULL) <= 0)
 		return;
 	if (watched[1].revents && read(tracer->child_signal_fd, &unused, sizeof(unused)) > 0)
@@ -141,7 +142,11 @@ static void run_tick(struct tracer *tracer, uint64_t time_ns)
 	struct tick *tick = &tracer->tick;
 	bool census = tracer->options->schedule == CAPTURE_CENSUS;
 
+	tick->woke_ns = time_ns;
+	tick->cpu = sched_getcpu();
 	tick->late_ns = census || tick->number == 0 ? 0 : time_ns - tick->planned_ns;
+	tick->queued_ns = placement_time_queued_ns(tracer);
+	tick->queued_ns = MIN(tick->queued_ns, tick->late_ns);
 	if (tracer->options->part_ns &&
 	    tick->planned_ns - tracer->part_ns >= tracer->options->part_ns)
 		begin_part(tracer);

@@ -86,6 +86,16 @@ static uint64_t time_stopped_ns(const struct thread *thread, const struct proc_s
 	return elapsed_ns - MIN(elapsed_ns, busy_ns);
 }
 
+/* Whether the thread was off its CPU at the tick, and not merely because the tracer took it. */
+static bool was_queued(struct tracer *tracer, struct thread *thread,
+		       const struct proc_schedstat *before, uint64_t noticed_ns)
+{
+	if (thread->counters.runs == before->runs)
+		return false;
+	return thread->counters.delay_ns - before->delay_ns > noticed_ns - thread->tick.woke_ns ||
+	       (thread_read_stat(tracer, thread) && thread->stat.cpu != thread->tick.cpu);
+}
+
 enum arrival {
 	ARRIVED_PROMPTLY, /* so it was on a CPU */
 	ARRIVED_LATER,
@@ -105,20 +115,27 @@ static void take_sample(struct tracer *tracer, struct thread *thread, struct sto
 	stack_copy(tracer, thread, arch_context_thread_block(&stop->context), &snapshot);
 	sample.in_call = arch_context_call(&stop->context, &call, &result);
 
-	/* A thread that had to wait for a CPU will wait again. Only counters read while it is held
-	 * can vouch for this sample until then. */
-	thread->settled = arrival == ARRIVED_LATER && thread_read_counters(tracer, thread);
+	/* A thread that came late, or from a call, may have been waiting for a CPU, and will wait
+	 * again. Only counters read while it is held can tell, and vouch for the sample until then.
+	 */
+	thread->settled = (arrival == ARRIVED_LATER || sample.in_call) &&
+			  thread_read_counters(tracer, thread);
+	sample.queued = thread->settled && was_queued(tracer, thread, &before, noticed_ns);
 
 	uint64_t time_ns = release(tracer, thread, stop);
+	uint64_t stall_ns = MAX(time_ns - noticed_ns, time_stopped_ns(thread, &before, time_ns));
 
-	budget_charge_stall(tracer, thread,
-			    MAX(time_ns - noticed_ns, time_stopped_ns(thread, &before, time_ns)));
+	/* A thread that the tracer pushed off its CPU has stood still since the tracer woke. */
+	if (thread->settled && !sample.queued && thread->counters.runs != before.runs)
+		stall_ns += MIN(thread->counters.delay_ns - before.delay_ns,
+				thread->held_ns - thread->tick.woke_ns);
+	budget_charge_stall(tracer, thread, stall_ns);
 	thread->held_ns = time_ns;
-	if (arrival == ARRIVED_PROMPTLY) {
+	if (!thread->settled)
 		thread_read_counters(tracer, thread);
-		if (!policy_weigh_stop(tracer, thread, sample.in_call))
-			sample.gap = CAPTURE_GAP_SLIDING;
-	}
+	if (arrival == ARRIVED_PROMPTLY && !sample.queued &&
+	    !policy_weigh_stop(tracer, thread, sample.in_call))
+		sample.gap = CAPTURE_GAP_SLIDING;
 	emit_sample(tracer, thread, &thread->tick, &sample, sample.gap ? NULL : &snapshot, NULL);
 }
 

@@ -32,7 +32,10 @@ static inline uint64_t now_ns(void)
 struct tick {
 	uint64_t number;
 	uint64_t planned_ns;
+	uint64_t woke_ns; /* when the tracer came to it */
+	int cpu;	  /* and where */
 	uint64_t late_ns;
+	uint64_t queued_ns; /* the part of that spent waiting for a CPU that the target uses */
 	enum capture_gap late_gap; /* what made it late */
 };
 
@@ -95,7 +98,7 @@ struct thread {
 	bool settled;		  /* that sample holds for as long as `counters` do */
 	uint64_t sampled_ns;	  /* when it began */
 	uint64_t looked_ns;	  /* when the thread was last seen running */
-	uint64_t prioritized_ns; /* when its priority was last checked */
+	uint64_t prioritized_ns;  /* when its priority was last checked */
 	uint64_t slept_ns;	  /* how long the last sleep seen may have been; 0 after a stop */
 	uint64_t asleep_cpu_ns;	  /* its CPU time during that sleep */
 	struct arch_call call;	  /* that sleep's, or the last one that a stop interrupted */
@@ -146,6 +149,9 @@ struct placement {
 	int priority; /* the tracer's real-time priority, or 0 */
 	int asked_priority;
 	unsigned rivals;
+	bool shared;	  /* the target uses the chosen CPUs too */
+	int schedstat_fd; /* the tracing thread's own */
+	uint64_t delay_ns;
 	uint64_t reviewed_ns;
 	bool stale;
 };
@@ -420,6 +426,9 @@ void placement_init(struct tracer *tracer);
 
 /* Now and then, chooses the tracer's priority and CPUs anew. */
 void placement_review(struct tracer *tracer, uint64_t time_ns);
+
+/* How long the tracer has waited for a CPU that it shares with the target, since the last call. */
+uint64_t placement_time_queued_ns(struct tracer *tracer);
 
 /* False if a real-time thread of the target could preempt the tracer while it holds this one. */
 bool placement_can_hold(const struct tracer *tracer, const struct thread *thread);

@@ -181,6 +181,7 @@ void ledger_add(struct ledger *ledger, const struct ledger_entry *entry)
 			    .cause = cause_of(sample->gap) },
 		.state = sample->state,
 		.in_call = sample->in_call,
+		.queued = sample->queued,
 		.nominal_ns = sample->period_ns,
 	};
 

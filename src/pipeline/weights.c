@@ -15,9 +15,13 @@
 #define TIMED_SLACK_PERIODS 2
 #define TIMED_SLACK_SHARE 0.03
 
+/* In a crowd few ticks find a thread on a CPU. Where it was preempted is then the better guide. */
+#define LEAST_RUNNING_SHARE 0.2
+
 /* Nominal time by state. */
 struct sums {
-	double running, covered, timed, asleep, unknown;
+	double running, queued, covered, timed, asleep, unknown;
+	bool pooled; /* preempted samples count as running */
 };
 
 /* Where the window's time goes. */
@@ -26,20 +30,40 @@ struct shares {
 			     */
 	double takers;	    /* the nominal time that shares `cpu` and `runnable` */
 	double cpu, runnable;
+	double queued; /* the runnable time of the samples that were waiting for a CPU */
 	double sleep, missed_rest;
 	double woken_share; /* of those two: woken, and waiting for a CPU */
 	double unseen_cpu, unseen_runnable;
 };
 
+/* A running sample lasts beyond its own tick only while the thread does not get a CPU. */
+static double queued_part(const struct weighed *item, bool pooled)
+{
+	if (item->state != CAPTURE_RUNNING || (pooled && !(item->queued && item->in_call)))
+		return 0;
+	return (double)item->nominal_ns * (item->queued ? 1 : 1 - 1.0 / item->sample.looks);
+}
+
 static struct sums add_up(const struct weighed *items, size_t count)
 {
-	double by_state[CAPTURE_TIMED + 1] = { 0 };
+	double by_state[CAPTURE_TIMED + 1] = { 0 }, queued = 0, woken = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		by_state[items[i].state] += (double)items[i].nominal_ns;
-	return (struct sums){ by_state[CAPTURE_RUNNING], by_state[CAPTURE_COVERED],
-			      by_state[CAPTURE_TIMED], by_state[CAPTURE_ASLEEP],
-			      by_state[CAPTURE_UNKNOWN] };
+		queued += queued_part(&items[i], false);
+		woken += queued_part(&items[i], true);
+	}
+
+	double awake = by_state[CAPTURE_RUNNING];
+	bool pooled = awake - queued < LEAST_RUNNING_SHARE * (awake - woken);
+
+	return (struct sums){ .running = MAX(awake - (pooled ? woken : queued), 0),
+			      .queued = pooled ? woken : queued,
+			      .covered = by_state[CAPTURE_COVERED],
+			      .timed = by_state[CAPTURE_TIMED],
+			      .asleep = by_state[CAPTURE_ASLEEP],
+			      .unknown = by_state[CAPTURE_UNKNOWN],
+			      .pooled = pooled };
 }
 
 /* The standard deviation of the time that random ticks find in a state which lasts `time`. */
@@ -120,7 +144,12 @@ static void share_rest(struct weights *weights, const struct sums *sums, double 
 		weights->rest_debt_ns += MIN(rest, most_debt);
 		rest -= MIN(rest, most_debt);
 	}
-	*(shares->takers > 0 ? &shares->runnable : &shares->unseen_runnable) += rest;
+	if (sums->queued > 0)
+		shares->queued += rest;
+	else if (shares->takers > 0)
+		shares->runnable += rest;
+	else
+		shares->unseen_runnable = rest;
 }
 
 static double fraction(double part, double whole)
@@ -132,9 +161,10 @@ static struct profile_time time_of(const struct weighed *item, const struct weig
 				   const struct sums *sums, const struct shares *shares)
 {
 	double nominal = (double)item->nominal_ns, busy = 0, rest = 0;
+	double queued = queued_part(item, sums->pooled);
 
 	if (item->state == (weights->stop_free ? CAPTURE_TIMED : CAPTURE_RUNNING)) {
-		busy = nominal;
+		busy = nominal - queued;
 	} else if (item->state == CAPTURE_ASLEEP) {
 		rest = shares->sleep * fraction(nominal, sums->asleep);
 	} else if (item->state == CAPTURE_UNKNOWN) {
@@ -145,7 +175,8 @@ static struct profile_time time_of(const struct weighed *item, const struct weig
 	busy = fraction(busy, shares->takers);
 	return (struct profile_time){
 		.cpu_ns = (uint64_t)(busy * shares->cpu),
-		.runnable_ns = (uint64_t)(busy * shares->runnable + rest * shares->woken_share),
+		.runnable_ns = (uint64_t)(busy * shares->runnable + rest * shares->woken_share +
+					  shares->queued * fraction(queued, sums->queued)),
 		.blocked_ns = (uint64_t)(rest * (1 - shares->woken_share)),
 	};
 }
@@ -155,7 +186,7 @@ void weights_assign(struct weights *weights, struct weighed *items, size_t count
 		    struct profile_sample *unseen)
 {
 	const struct sums sums = add_up(items, count);
-	double awake = sums.running + sums.covered + sums.unknown;
+	double awake = sums.running + sums.queued + sums.covered + sums.unknown;
 	double cpu = (double)gained->cpu_ns, delay = (double)gained->delay_ns;
 	struct shares shares = { 0 };
 
@@ -164,10 +195,11 @@ void weights_assign(struct weights *weights, struct weighed *items, size_t count
 	/* The run delay is that of preempted code, as far as ticks found the thread awake for
 	 * longer than it ran. The remainder follows a wake-up, when it still has the stack of its
 	 * sleep. */
-	double preempted =
-		shares.takers > 0 ? CLAMP(awake - cpu, 0, delay + (double)gained->stall_ns) : 0;
+	double preempted = CLAMP(awake - cpu, 0, delay + (double)gained->stall_ns);
 
-	shares.runnable = preempted;
+	shares.queued = MIN(preempted, sums.queued);
+	shares.runnable = shares.takers > 0 ? preempted - shares.queued : 0;
+	preempted = shares.queued + shares.runnable;
 	share_rest(weights, &sums, awake + sums.asleep - cpu - preempted, period_ns, end, &shares);
 	shares.woken_share =
 		MIN(fraction(MAX(delay - preempted, 0), shares.sleep + shares.missed_rest), 1);

@@ -6,7 +6,7 @@
 struct weighed {
 	struct profile_sample sample; /* its `time` is the result */
 	enum capture_state state;
-	bool in_call;
+	bool in_call, queued;
 	uint64_t nominal_ns; /* the time to the thread's next tick sample, or the source's period */
 };
 

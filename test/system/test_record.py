@@ -79,7 +79,7 @@ def test_thread_that_wakes_among_many_parked_ones_is_seen(sh):
         def burst():
             time.sleep(0.6)
             while time.thread_time() < 0.2:
-                pass
+                sum(range(100000))
             print(threading.get_native_id())
             time.sleep(0.1)
         threading.Thread(target=burst).start()"""

@@ -174,14 +174,17 @@ int main(int argc, char **argv)
 	sigemptyset(&end);
 	sigaddset(&end, SIGTERM);
 	sigprocmask(SIG_BLOCK, &end, NULL);
-	for (int i = 0; i < SLEEPERS; i++)
-		pthread_create(&sleeper, NULL, rest, NULL);
 	epoch_ns = clock_ns(CLOCK_MONOTONIC);
 	do {
 		threads[count] = start(pattern->steps[0], argv[2 + count]);
 	} while (2 + ++count < argc);
 	if (pattern->steps[1])
 		threads[count++] = start(pattern->steps[1], NULL);
+
+	/* Under chrt, only the busy threads are real-time. */
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+	for (int i = 0; i < SLEEPERS; i++)
+		pthread_create(&sleeper, NULL, rest, NULL);
 	puts("ready");
 	fflush(stdout);
 
