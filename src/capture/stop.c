@@ -86,14 +86,20 @@ static uint64_t time_stopped_ns(const struct thread *thread, const struct proc_s
 	return elapsed_ns - MIN(elapsed_ns, busy_ns);
 }
 
-/* Whether the thread was off its CPU at the tick, and not merely because the tracer took it. */
-static bool was_queued(struct tracer *tracer, struct thread *thread,
-		       const struct proc_schedstat *before, uint64_t noticed_ns)
+static bool only_waits(const struct arch_call *call)
 {
-	if (thread->counters.runs == before->runs)
-		return false;
-	return thread->counters.delay_ns - before->delay_ns > noticed_ns - thread->tick.woke_ns ||
-	       (thread_read_stat(tracer, thread) && thread->stat.cpu != thread->tick.cpu);
+	const struct arch_syscall *row = arch_syscall_find(call);
+
+	return row && row->wait != ARCH_WAIT_OTHER && row->transfer == ARCH_TRANSFER_NONE;
+}
+
+/* Whether a thread that was off its CPU at the tick was so only because the tracer took it. */
+static bool was_displaced(struct tracer *tracer, struct thread *thread,
+			  const struct proc_schedstat *before, uint64_t noticed_ns)
+{
+	return thread->counters.delay_ns - before->delay_ns <
+		       noticed_ns - thread->tick.planned_ns &&
+	       thread_read_stat(tracer, thread) && thread->stat.cpu == thread->tick.cpu;
 }
 
 enum arrival {
@@ -120,17 +126,21 @@ static void take_sample(struct tracer *tracer, struct thread *thread, struct sto
 	 */
 	thread->settled = (arrival == ARRIVED_LATER || sample.in_call) &&
 			  thread_read_counters(tracer, thread);
-	sample.queued = thread->settled && was_queued(tracer, thread, &before, noticed_ns);
+
+	bool off_cpu = thread->counters.runs != before.runs;
+	bool displaced = off_cpu && !(sample.in_call && only_waits(&call)) &&
+			 was_displaced(tracer, thread, &before, noticed_ns);
 
 	uint64_t time_ns = release(tracer, thread, stop);
 	uint64_t stall_ns = MAX(time_ns - noticed_ns, time_stopped_ns(thread, &before, time_ns));
 
 	/* A thread that the tracer pushed off its CPU has stood still since the tracer woke. */
-	if (thread->settled && !sample.queued && thread->counters.runs != before.runs)
+	if (displaced)
 		stall_ns += MIN(thread->counters.delay_ns - before.delay_ns,
 				thread->held_ns - thread->tick.woke_ns);
 	budget_charge_stall(tracer, thread, stall_ns);
 	thread->held_ns = time_ns;
+	sample.queued = off_cpu && !displaced;
 	if (!thread->settled)
 		thread_read_counters(tracer, thread);
 	if (arrival == ARRIVED_PROMPTLY && !sample.queued &&
