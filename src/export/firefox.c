@@ -17,7 +17,7 @@ struct firefox {
 	enum profile_clock clock;
 	char **names;
 	uint32_t *home_files;
-	size_t *categories; /* by library */
+	uint32_t *categories; /* by library */
 	struct table nodes, frames, functions, libraries, files, waits;
 	GPtrArray *samples,
 		*markers; /* the thread's spans that have weight, and that have a wait */
@@ -336,8 +336,8 @@ static void put_thread(const struct firefox *out, uint32_t id, const struct view
 	fputs("}", file);
 }
 
-/* The profiler colours by category, so each library is one. The first is the default category. */
-static json_t *categories_json(const struct profile *profile, size_t *categories)
+/* The profiler colours by category, so each library is one. A runtime has none, and so takes its caller's. */
+static json_t *categories_json(const struct profile *profile, uint32_t *categories)
 {
 	static const char *const colours[] = { "blue",	 "orange", "green",	"red",	  "purple",
 					       "yellow", "brown",  "lightblue", "magenta" };
@@ -347,7 +347,7 @@ static json_t *categories_json(const struct profile *profile, size_t *categories
 	size_t most = UINT8_MAX; /* it keeps categories in bytes */
 
 	for (size_t i = 0; i < profile->library_count; i++) {
-		categories[i] = 0;
+		categories[i] = profile->libraries[i].role == PROFILE_ROLE_MARKER ? 0 : PROFILE_NONE;
 		if (ranks[i] >= most - 1)
 			continue;
 		categories[i] = json_array_size(list);
@@ -394,7 +394,7 @@ void export_firefox(FILE *file, const struct profile *profile, enum profile_cloc
 {
 	g_auto(GStrv) names = export_distinct_names(profile);
 	g_autofree uint32_t *home_files = export_home_files(profile);
-	g_autofree size_t *categories = g_new(size_t, profile->library_count);
+	g_autofree uint32_t *categories = g_new(uint32_t, profile->library_count);
 	g_autofree struct view_lane *lanes = view_lanes(profile);
 	g_autoptr(GPtrArray) samples = g_ptr_array_new();
 	g_autoptr(GPtrArray) markers = g_ptr_array_new();

@@ -29,13 +29,22 @@ libstacktally_a_SOURCES += src/view/stacks.c
 embed = od -An -v -tu1 | sed 's/[0-9][0-9]*/&,/g'
 
 # The page's modules become one, without their imports. So each comes after those that it uses.
-page_modules = $(srcdir)/src/view/page/data.js $(srcdir)/src/view/page/figures.js \
-	$(srcdir)/src/view/page/dom.js $(srcdir)/src/view/page/selection.js \
-	$(srcdir)/src/view/page/store.js $(srcdir)/src/view/page/table.js \
-	$(srcdir)/src/view/page/columns.js $(srcdir)/src/view/page/summary.js \
-	$(srcdir)/src/view/page/functions.js $(srcdir)/src/view/page/flame-tree.js \
-	$(srcdir)/src/view/page/flame.js $(srcdir)/src/view/page/lanes.js \
-	$(srcdir)/src/view/page/timeline.js $(srcdir)/src/view/page/main.js
+page_modules = \
+	$(srcdir)/src/view/page/data.js \
+	$(srcdir)/src/view/page/figures.js \
+	$(srcdir)/src/view/page/dom.js \
+	$(srcdir)/src/view/page/selection.js \
+	$(srcdir)/src/view/page/tree.js \
+	$(srcdir)/src/view/page/store.js \
+	$(srcdir)/src/view/page/table.js \
+	$(srcdir)/src/view/page/columns.js \
+	$(srcdir)/src/view/page/summary.js \
+	$(srcdir)/src/view/page/functions.js \
+	$(srcdir)/src/view/page/flame-tree.js \
+	$(srcdir)/src/view/page/flame.js \
+	$(srcdir)/src/view/page/lanes.js \
+	$(srcdir)/src/view/page/timeline.js \
+	$(srcdir)/src/view/page/main.js
 page_generated = src/view/page/body.html.inc src/view/page/style.css.inc src/view/page/script.inc
 BUILT_SOURCES += $(page_generated)
 CLEANFILES += $(page_generated)

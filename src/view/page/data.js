@@ -91,15 +91,16 @@ function readNodes(columns, siteFunction) {
 }
 
 /**
- * The time of one thread in one stack and wait, ordered by thread and stack.
+ * The time of one thread in one stack and wait, ordered by thread and stack. Its `site` is the
+ * innermost one outside libc and the language runtime.
  * @param {Columns} columns
- * @param {Int32Array} parent
+ * @param {ReturnType<typeof readNodes>} nodes
  */
-function readCells(columns, parent) {
+function readCells(columns, nodes) {
   const cells = {
     thread: columns.ids(),
     stack: columns.ids(),
-    charged: columns.ids(),
+    site: columns.ids(),
     wait: columns.ids(),
     charge: columns.ids(),
     cpu: columns.amounts(),
@@ -107,11 +108,12 @@ function readCells(columns, parent) {
     blocked: columns.amounts(),
   };
 
+  // Stacks are stored as steps from the one before, and sites as steps up the stack.
   cells.thread.forEach((thread, cell) => {
     if (thread === cells.thread[cell - 1]) cells.stack[cell] += cells.stack[cell - 1];
     let node = cells.stack[cell];
-    for (let climb = cells.charged[cell]; climb > 0; climb--) node = parent[node];
-    cells.charged[cell] = node;
+    for (let climb = cells.site[cell]; climb > 0; climb--) node = nodes.parent[node];
+    cells.site[cell] = nodes.site[node];
   });
   return cells;
 }
@@ -158,7 +160,7 @@ export async function loadProfile(base64) {
   const functionLibrary = columns.ids();
   const sites = { func: columns.ids(), file: columns.ids(), line: columns.ids() };
   const nodes = readNodes(columns, sites.func);
-  const cells = readCells(columns, nodes.parent);
+  const cells = readCells(columns, nodes);
   const spans = readSpans(columns);
   return { ...description, functionLibrary, sites, nodes, cells, spans };
 }

@@ -2,8 +2,7 @@
 
 import { NONE } from "./data.js";
 
-/** @import { Profile } from "./data.js" */
-/** @import { Tree } from "./selection.js" */
+/** @import { Tree } from "./tree.js" */
 
 /**
  * @typedef {object} Box
@@ -14,24 +13,40 @@ import { NONE } from "./data.js";
  * @property {Box[] | null} children
  */
 
+/**
+ * @param {number} func
+ * @param {Box | null} parent
+ * @returns {Box}
+ */
+function newBox(func, parent) {
+  return { func, parent, time: 0, members: NONE, children: null };
+}
+
 export class FlameTree {
+  /** @param {Tree} tree */
+  constructor(tree) {
+    this.nodes = tree.profile.nodes;
+    this.tree = tree;
+    this.inverted = false;
+    // A box's members are a linked list. Top down they are nodes. Inverted they are places in
+    // `tree.stacks`, each with the node that it has been followed up to, and its time.
+    this.next = new Int32Array(this.nodes.count);
+    this.reached = new Int32Array(tree.stacks.length);
+    this.times = new Float64Array(tree.stacks.length);
+    /** @type {(Box | null)[]} By function: its latest box. */
+    this.boxOf = tree.profile.functions.map(() => null);
+    this.root = newBox(NONE, null);
+  }
+
   /**
-   * @param {Profile} profile
-   * @param {Tree} tree
+   * Forgets the boxes, and takes up the tree's present weights.
    * @param {boolean} inverted
    */
-  constructor(profile, tree, inverted) {
-    this.nodes = profile.nodes;
-    this.tree = tree;
+  reset(inverted) {
     this.inverted = inverted;
-    // A box's members are a linked list. Top down they are nodes. Inverted they are stacks, each
-    // with the node that it has been followed up to.
-    this.next = new Int32Array(this.nodes.count);
-    this.reached = new Int32Array(inverted ? this.nodes.count : 0);
-    /** @type {(Box | undefined)[]} */
-    this.boxOf = new Array(profile.functions.length);
-    /** @type {Box} */
-    this.root = { func: NONE, parent: null, time: tree.sum, members: NONE, children: null };
+    this.boxOf.fill(null);
+    this.root = newBox(NONE, null);
+    this.root.time = this.tree.sum;
   }
 
   /**
@@ -71,9 +86,10 @@ export class FlameTree {
       this.addCallees(this.root, 0, this.nodes.count);
       return;
     }
-    for (let stack = 0; stack < this.nodes.count; stack++) {
-      if (this.tree.self[stack] > 0) this.addCaller(this.root, stack, stack);
-    }
+    this.tree.stacks.forEach((node, stack) => {
+      this.times[stack] = this.tree.self[node];
+      if (this.times[stack] > 0) this.addCaller(this.root, stack, node);
+    });
   }
 
   /**
@@ -96,7 +112,7 @@ export class FlameTree {
   addCaller(box, stack, node) {
     if (node === NONE) return;
     this.reached[stack] = node;
-    this.add(box, this.nodes.func[node], stack, this.tree.self[stack]);
+    this.add(box, this.nodes.func[node], stack, this.times[stack]);
   }
 
   /**
@@ -108,7 +124,7 @@ export class FlameTree {
   add(parent, func, member, time) {
     let box = this.boxOf[func];
     if (box?.parent !== parent) {
-      box = this.boxOf[func] = { func, parent, time: 0, members: NONE, children: null };
+      box = this.boxOf[func] = newBox(func, parent);
       parent.children?.push(box);
     }
     box.time += time;

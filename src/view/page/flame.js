@@ -27,7 +27,7 @@ export class Flame {
     this.rows = [];
     /** @type {number[]} The functions down to the zoomed box, which outlast a change of filter. */
     this.path = [];
-    this.tree = new FlameTree(store.profile, store.selection.tree, false);
+    this.tree = new FlameTree(store.tree);
     this.zoomed = this.focused = this.tree.root;
 
     store.watch(FIGURES, () => this.rebuild(this.tree.inverted));
@@ -59,7 +59,7 @@ export class Flame {
 
   /** @param {boolean} inverted */
   rebuild(inverted) {
-    this.tree = new FlameTree(this.store.profile, this.store.selection.tree, inverted);
+    this.tree.reset(inverted);
     this.zoomed = this.focused = this.tree.descend(this.path);
     setPressed(byId("top-down"), !inverted);
     setPressed(byId("inverted"), inverted);
@@ -206,7 +206,7 @@ export class Flame {
   }
 
   showMatched() {
-    const { profile: { nodes }, selection, state, found } = this.store;
+    const { profile: { nodes }, selection, state, found, tree } = this.store;
     if (!state.search) {
       byId("matched").textContent = "";
       return;
@@ -215,7 +215,7 @@ export class Flame {
     let time = 0;
     for (let node = 0; node < nodes.count; ) {
       const matches = found[nodes.func[node]];
-      if (matches) time += selection.tree.total[node];
+      if (matches) time += tree.total[node];
       node = matches ? nodes.end[node] : node + 1;
     }
     byId("matched").textContent =

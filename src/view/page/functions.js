@@ -4,7 +4,7 @@ import { functionColumn, libraryColumn, shareColumn, textColumn, timeColumn } fr
 import { NONE, libraryOf } from "./data.js";
 import { byId, element, setPressed } from "./dom.js";
 import { duration, percent } from "./figures.js";
-import { present, tally } from "./selection.js";
+import { present } from "./selection.js";
 import { FIGURES } from "./store.js";
 import { Table } from "./table.js";
 
@@ -42,38 +42,29 @@ export function showFunctions(store) {
 /** @param {Store} store */
 export function showCalls(store) {
   const { profile } = store;
-  const { nodes } = profile;
   const callers = new Table("callers", "Time", "No callers: stacks begin here.");
   const callees = new Table("callees", "Time", "It was not seen to call anything.");
-  const callerKeys = new Int32Array(nodes.count);
-  const calleeKeys = new Int32Array(nodes.count);
 
   store.watch([...FIGURES, "func"], () => {
-    const { basis, tree, functions } = store.selection;
+    const { basis, functions } = store.selection;
     const func = chosenFunction(store);
     if (func === NONE) return;
-
-    for (let node = 0; node < nodes.count; node++) {
-      const caller = nodes.parent[node] === NONE ? NONE : nodes.func[nodes.parent[node]];
-      callerKeys[node] = nodes.func[node] === func ? caller : NONE;
-      calleeKeys[node] = caller === func ? nodes.func[node] : NONE;
-    }
 
     /**
      * @param {Table} table
      * @param {string} title
-     * @param {Int32Array} keys
+     * @param {Float64Array} total
      */
-    const show = (table, title, keys) => {
-      const { total } = tally(profile, tree, keys, profile.functions.length);
+    const show = (table, title, total) => {
       table.show(present(total), [
         functionColumn(store, title, Number),
         shareColumn("Part of it", (other) => total[other], functions.total[func]),
         timeColumn("Time", (other) => total[other]),
       ]);
     };
-    show(callers, "Callers", callerKeys);
-    show(callees, "Callees", calleeKeys);
+    const neighbours = store.tree.neighbours(func);
+    show(callers, "Callers", neighbours.callers);
+    show(callees, "Callees", neighbours.callees);
 
     /** @param {number} time */
     const cost = (time) => (time > 0 ? `${duration(time)} (${percent(time, basis)})` : "none");
@@ -86,7 +77,7 @@ export function showCalls(store) {
 /** @param {Store} store */
 export function showLines(store) {
   const { profile } = store;
-  const { nodes, cells, sites, files, source } = profile;
+  const { cells, sites, files, source } = profile;
   const table = new Table("lines", "Own", "No lines are known. They need code built with -g.");
 
   /** @param {number} site */
@@ -96,12 +87,10 @@ export function showLines(store) {
                                          : element("i", "faint", files[sites.file[site]].problem));
 
   store.watch([...FIGURES, "search"], () => {
-    const { basis, tree, time } = store.selection;
-    const { self, total } = tally(profile, tree, nodes.site, sites.func.length);
+    const { basis, time } = store.selection;
+    const { self, total } = store.tree.tally(store.tree.bySite);
     const own = new Float64Array(self.length);
-    for (let cell = 0; cell < time.length; cell++) {
-      own[nodes.site[cells.charged[cell]]] += time[cell];
-    }
+    for (let cell = 0; cell < time.length; cell++) own[cells.site[cell]] += time[cell];
 
     table.show(present(total).filter((s) => sites.file[s] !== NONE && store.found[sites.func[s]]), [
       { ...textColumn("Line", (site) => place(site).replace(/.*\//, ""), "narrow"), hint: place },

@@ -3,9 +3,9 @@
 import { NONE } from "./data.js";
 
 /** @import { Profile } from "./data.js" */
+/** @import { Tree } from "./tree.js" */
 /** @import { State } from "./store.js" */
 /** @typedef {ReturnType<typeof select>} Selection */
-/** @typedef {ReturnType<typeof weighTree>} Tree */
 /** @typedef {Pick<Profile["cells"], "cpu" | "runnable" | "blocked">} Weights */
 
 /** @param {Profile} profile */
@@ -40,7 +40,7 @@ function weighCells(profile, state) {
   if (state.range) {
     const [from, to] = state.range;
     for (let span = 0; span < spans.cell.length; span++) {
-      const [start, end, cell] = [spans.start[span], spans.end[span], spans.cell[span]];
+      const start = spans.start[span], end = spans.end[span], cell = spans.cell[span];
       if (end < from || start >= to || !counts[cells.thread[cell]]) continue;
 
       const part = end > start ? (Math.min(end, to) - Math.max(start, from)) / (end - start) : 1;
@@ -61,30 +61,11 @@ function weighCells(profile, state) {
 }
 
 /**
- * The time of each node of the tree: of the stacks that end there, and that pass through it.
- * @param {Profile} profile
- * @param {Float64Array} time By cell.
- */
-function weighTree({ nodes, cells }, time) {
-  const self = new Float64Array(nodes.count);
-  let sum = 0;
-  for (let cell = 0; cell < time.length; cell++) {
-    self[cells.stack[cell]] += time[cell];
-    sum += time[cell];
-  }
-
-  const total = self.slice();
-  for (let node = nodes.count - 1; node >= 0; node--) {
-    if (nodes.parent[node] !== NONE) total[nodes.parent[node]] += total[node];
-  }
-  return { self, total, sum };
-}
-
-/**
  * @param {Profile} profile
  * @param {State} state
+ * @param {Tree} tree Gets the selection's weights.
  */
-export function select(profile, state) {
+export function select(profile, state, tree) {
   const cells = weighCells(profile, state);
   const idle = profile.charges.map(([owner]) => !state.idle && profile.costs[owner].idle);
   const waiting = state.clock === "wall" ? 1 : 0;
@@ -98,42 +79,16 @@ export function select(profile, state) {
     sum += amount;
   }
 
-  const tree = weighTree(profile, time);
+  tree.weigh(time);
   const whole = !state.range && state.thread === NONE && state.idle === allIdle(profile);
   return {
     whole,
     cells,
     time,
-    tree,
     basis: whole ? profile.basis[state.clock] : sum,
     idleHidden: tree.sum < sum,
-    functions: tally(profile, tree, profile.nodes.func, profile.functions.length),
+    functions: tree.tally(tree.byFunction),
   };
-}
-
-/**
- * Self and total time by key. A total counts a stack once, however often the key occurs in it.
- * @param {Profile} profile
- * @param {Tree} tree
- * @param {Int32Array} keys By node.
- * @param {number} count
- */
-export function tally({ nodes }, tree, keys, count) {
-  const self = new Float64Array(count);
-  const total = new Float64Array(count);
-  const countedUntil = new Int32Array(count);
-
-  for (let node = 0; node < nodes.count; node++) {
-    const key = keys[node];
-    if (key === NONE) continue;
-
-    self[key] += tree.self[node];
-    if (node >= countedUntil[key]) {
-      total[key] += tree.total[node];
-      countedUntil[key] = nodes.end[node];
-    }
-  }
-  return { self, total };
 }
 
 /**

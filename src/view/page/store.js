@@ -2,6 +2,7 @@
 
 import { NONE } from "./data.js";
 import { allIdle, select } from "./selection.js";
+import { Tree } from "./tree.js";
 
 /** @import { Profile } from "./data.js" */
 /** @import { Range } from "./figures.js" */
@@ -38,7 +39,8 @@ export class Store {
       dark: matchMedia("(prefers-color-scheme: dark)").matches,
       width: innerWidth,
     };
-    this.selection = select(profile, this.state);
+    this.tree = new Tree(profile);
+    this.selection = select(profile, this.state, this.tree);
     this.lowerNames = profile.functions.map((name) => name.toLowerCase());
     /** By function: whether the search finds it. */
     this.found = this.find();
@@ -63,7 +65,7 @@ export class Store {
 
     /** @param {keyof State} key */
     const changed = (key) => before[key] !== this.state[key];
-    if (FIGURES.some(changed)) this.selection = select(this.profile, this.state);
+    if (FIGURES.some(changed)) this.selection = select(this.profile, this.state, this.tree);
     if (changed("search")) this.found = this.find();
     for (const { keys, draw } of this.watchers) if (keys.some(changed)) draw();
   }

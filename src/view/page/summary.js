@@ -40,7 +40,7 @@ function sumTimes({ selection: { cells }, state }, sum) {
  * @param {Store} store
  */
 function findHottest({ profile, selection: { time } }) {
-  const { cells, nodes, costs, charges, functions } = profile;
+  const { cells, sites, costs, charges, functions } = profile;
   // A function is in one library, so the libraries can share their sums.
   const shared = new Float64Array(functions.length);
   const sums = costs.map(({ library }) => (library === NONE ? shared.slice() : shared));
@@ -50,7 +50,7 @@ function findHottest({ profile, selection: { time } }) {
 
   for (let cell = 0; cell < time.length; cell++) {
     if (time[cell] === 0) continue;
-    const [owner, func] = [owners[cells.charge[cell]], nodes.func[cells.charged[cell]]];
+    const owner = owners[cells.charge[cell]], func = sites.func[cells.site[cell]];
     const sum = (sums[owner][func] += time[cell]);
     if (sum <= most[owner]) continue;
     most[owner] = sum;

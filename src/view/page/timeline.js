@@ -121,7 +121,7 @@ export class Timeline {
    */
   describe(x, y) {
     const { profile } = this.store;
-    const { spans, cells, nodes } = profile;
+    const { spans, cells, sites } = profile;
     const thread = this.lanes[Math.floor(y / LANE_HEIGHT)];
     if (thread === undefined) return [];
 
@@ -130,7 +130,7 @@ export class Timeline {
     if (span === spans.first[thread + 1] || spans.start[span] > time) return [];
 
     const cell = spans.cell[span];
-    const func = nodes.func[cells.charged[cell]];
+    const func = sites.func[cells.site[cell]];
     const running = spans.cpu[span] >= spans.runnable[span] ? "running" : "waiting for a CPU";
     const blocked = spans.blocked[span] > spans.cpu[span] + spans.runnable[span];
     return [
