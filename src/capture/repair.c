@@ -38,6 +38,7 @@ struct repair {
 	struct cut_call cut;
 	uint64_t stub; /* 0 for a call that the kernel restarts itself */
 	unsigned fruitless_rounds;
+	bool writes_to_socket;
 };
 
 const struct arch_context *repair_caller(const struct repair *repair, struct arch_call *call)
@@ -110,6 +111,7 @@ static bool enter_stub(struct tracer *tracer, const struct thread *thread, struc
 
 	if (!remainder_plan(tracer, thread, &repair->cut, &tracer->job))
 		return false;
+	repair->writes_to_socket = tracer->job.poll_events == POLLOUT;
 	if (!repair->stub)
 		repair->stub = install_stub(thread, repair->cut.call.abi);
 	if (repair->stub) {
@@ -137,6 +139,11 @@ static void leave_stub(const struct thread *thread, const struct repair *repair)
 static bool is_interruption(int64_t result)
 {
 	return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK);
+}
+
+static bool is_broken_connection(int64_t result)
+{
+	return result == -ECONNRESET || result == -EPIPE || result == -ETIMEDOUT;
 }
 
 static bool poll_allows_call(const struct thread *thread, const struct repair *repair,
@@ -177,6 +184,10 @@ static bool supervise_stub(struct tracer *tracer, struct thread *thread, const s
 		repair->cut.done += result;
 		repair->fruitless_rounds = 0;
 		again = true;
+	} else if (repair->writes_to_socket && is_broken_connection(result)) {
+		/* It broke after the poll(), and the rest has used the error up. Were the program
+		 * to get the count, its next write would raise a SIGPIPE that it never has. */
+		repair->cut.done = result;
 	}
 	if (again && enter_stub(tracer, thread, repair))
 		return true;
