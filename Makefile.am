@@ -18,6 +18,7 @@ CLEANFILES =
 EXTRA_DIST = .ci .clang-format .clang-tidy .flake8 build-aux doc test
 EXTRA_PROGRAMS =
 check_PROGRAMS =
+dist_man1_MANS = doc/man/stacktally.1
 TESTS = $(check_PROGRAMS)
 
 include src/arch/local.mk
@@ -31,3 +32,4 @@ include src/view/local.mk
 include src/export/local.mk
 include src/cli/local.mk
 include test/local.mk
+include build-aux/local.mk

@@ -40,7 +40,7 @@ AS_IF([test -n "$missing"],
 	[AC_MSG_ERROR([missing or too old; on Debian: apt-get install$missing])])
 PKG_CHECK_MODULES([DEPS], [$modules])
 DEPS_LIBS="$DEPS_LIBS -liberty -lm"
-AC_SUBST([DEPS_MODULES], [$modules])
+AC_SUBST([DEPS_STATIC_LIBS], ["$($PKG_CONFIG --static --libs $modules) -liberty -lm"])
 
 AC_ARG_VAR([PYTHON], [a Python 3 with pytest, for the system tests and benchmarks])
 AC_PATH_PROG([PYTHON], [python3], [python3], [/usr/bin$PATH_SEPARATOR$PATH])

@@ -10,7 +10,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
-	{ "record", cli_record, "sample a program and print what each library costs" },
+	{ "record", cli_record, "Sample a program and print what each library costs" },
 
 	{ "report", cli_report, "Show where the time of a recording went" },
 	{ "diff", cli_diff, "Compare two recordings" },

@@ -1,0 +1,27 @@
+# Ways to get stacktally to a machine.
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = build-aux/completion/stacktally
+doc_DATA = README NEWS
+
+.PHONY: static deb print-cppflags
+
+# One file to copy. The linker warns of user look-ups and dlopen(), which only debuginfod needs.
+static: stacktally-static
+stacktally-static: $(stacktally_OBJECTS) libstacktally.a
+	$(AM_V_CCLD)$(CC) $(CFLAGS) $(AM_LDFLAGS) $(LDFLAGS) -static -s -o $@ $^ \
+		-Wl,--start-group $(DEPS_STATIC_LIBS) -Wl,--end-group
+
+deb: all
+	$(AM_V_GEN)MAKE="$(MAKE)" $(srcdir)/build-aux/make-deb $(VERSION)
+
+CLEANFILES += stacktally-static stacktally_*.deb
+
+print-cppflags:
+	@echo $(DEPS_CFLAGS)
+
+# A build in the source tree leaves its own files in the folders that are distributed whole.
+dist-hook:
+	find "$(distdir)" \( -name '*.o' -o -name .dirstamp -o -name .deps -o -name __pycache__ \
+		-o -name '*.log' -o -name '*.trs' \) -prune -exec rm -rf {} +
+	cd "$(distdir)" && rm -f $(check_PROGRAMS) $(EXTRA_PROGRAMS) $(noinst_PROGRAMS)
