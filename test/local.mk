@@ -4,6 +4,7 @@ include test/stress/local.mk
 
 # The system tests drive an installed copy. PYTEST_ARGS picks some of them.
 stage = $(abs_builddir)/stage
+PYTEST_FILES = .
 
 .PHONY: stage check-system
 stage: all example
@@ -12,7 +13,12 @@ stage: all example
 
 check-system: stage
 	STACKTALLY="$(stage)/bin/stacktally" $(PYTHON) -B -m pytest -p no:cacheprovider -ra \
-		"$(abs_srcdir)/test/system" $(PYTEST_ARGS)
+		$(PYTEST_FILES:%="$(abs_srcdir)/test/system/%") $(PYTEST_ARGS)
+
+# These build the project several times over, so check-system leaves them out.
+.PHONY: check-packages
+check-packages: static deb dist
+	BUILD="$(abs_builddir)" $(MAKE) check-system PYTEST_FILES=packages.py
 
 clean-local:
 	rm -rf "$(stage)"
