@@ -222,6 +222,40 @@ void arch_perf_regs(const uint64_t *values, enum arch_abi abi, struct arch_regs 
  * to an alternate stack: the stack pointer that the signal interrupted. Else 0. */
 uint64_t arch_interrupted_sp(const uint8_t *bytes, size_t size, uint64_t start);
 
+/* ---- Hardware breakpoints ---- */
+
+/* How many a thread can have. */
+#define ARCH_BREAKPOINTS 4
+
+/* The sample_regs_user mask for a hit, and the number of values that it yields. */
+#define ARCH_HIT_REGS_MASK UINT64_C(0xf001c2)
+#define ARCH_HIT_REGS_COUNT 8
+
+/* A thread about to run the instruction at `pc`. */
+struct arch_hit {
+	uint64_t pc, sp;
+	uint64_t popped;    /* where the word lies that a return to `pc` has just taken */
+	uint64_t caller;    /* the word at SP: on entering a function, its return address; or 0 */
+	uint64_t preserved; /* a hash of the registers that a function leaves as it found them */
+};
+
+struct arch_hit arch_hit(const uint64_t *values, uint64_t stack_word, enum arch_abi abi);
+
+#define ARCH_MAX_RETURNS (ARCH_BREAKPOINTS - 1)
+
+/* How a function ends. */
+struct arch_returns {
+	size_t count; /* of its return instructions; 0 if they are too many, or if it `leaves` */
+	uint64_t addresses[ARCH_MAX_RETURNS];
+	bool leaves; /* it may jump to other code, as a tail call does */
+	bool loops;  /* it jumps to its own first instruction */
+};
+
+struct arch_returns arch_code_returns(const struct arch_code *function, enum arch_abi abi);
+
+/* A loader makes this call after mapping the linked libraries, and before running any of them. */
+bool arch_call_sets_thread_pointer(const struct arch_call *call);
+
 /* ---- The repair stub ---- */
 
 /* Code for the target that makes one system call and returns to the interrupted one's caller with

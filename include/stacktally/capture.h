@@ -46,6 +46,7 @@ struct capture_options {
 	uint64_t part_ns;     /* if not 0, every thread is sampled afresh this often */
 	size_t max_stack_bytes;
 	double budget; /* the share of a thread's time that stops may take */
+	bool counts_calls; /* news of threads and mappings is urgent; see CAPTURE_EVENT_READY */
 };
 
 /* ---- What the tracer tells the front end ---- */
@@ -127,6 +128,7 @@ enum capture_event_kind {
 	CAPTURE_EVENT_THREAD,	   /* `name`; again when that changes */
 	CAPTURE_EVENT_SAMPLE,	   /* `sample`; see capture_event_snapshot() */
 	CAPTURE_EVENT_SLIDING,	   /* the thread's recent `in_call` samples have proved biased */
+	CAPTURE_EVENT_READY, /* with `counts_calls`: the target as it was found has been told */
 	CAPTURE_EVENT_THREAD_END,
 	CAPTURE_EVENT_NOTE,	/* `note`, and its text as data */
 	CAPTURE_EVENT_PROGRESS, /* `totals`, ten times a second */
@@ -195,8 +197,56 @@ const struct capture_event *capture_next(struct capture *capture);
  * copied too little. */
 void capture_hint_stack(struct capture *capture, pid_t tid, uint64_t top);
 
+/* A launched command may be held at CAPTURE_EVENT_READY, before any code but the loader has run.
+ * This lets it go; so does the tracer after three seconds. */
+void capture_release(struct capture *capture);
+
 /* Asks the tracer to end. Events still come, up to CAPTURE_EVENT_ENDED. */
 void capture_stop(struct capture *capture);
 
 /* Ends sampling, waits for a launched command, and returns its wait status, or 0. */
 int capture_close(struct capture *capture);
+
+/* ---- Hardware breakpoints ---- */
+
+/* One thread's. They live in the front end: the thread runs on whatever becomes of their owner. */
+struct breakpoints;
+
+enum breakpoint_event_kind {
+	BREAKPOINT_HIT, /* `hit` */
+	BREAKPOINT_PREEMPTED,
+	BREAKPOINT_BLOCKED,
+	BREAKPOINT_RESUMED,
+	BREAKPOINT_MAPPED, /* `mapping`: the thread has mapped code */
+	BREAKPOINT_EXECUTED,
+	BREAKPOINT_NEW_THREAD,
+	BREAKPOINT_NEW_PROCESS,
+	BREAKPOINT_EXITED,
+	BREAKPOINT_OVERFLOW, /* events are lost, and the breakpoints may be off: open them anew */
+};
+
+struct breakpoint_event {
+	enum breakpoint_event_kind kind;
+	pid_t tid;
+	uint64_t time_ns; /* on CLOCK_MONOTONIC */
+	union {
+		struct arch_hit hit;
+		struct proc_mapping mapping;
+	};
+};
+
+/* Tries a breakpoint on the caller, and gives the time that a hit takes. This and the next two set
+ * errno on failure. */
+bool breakpoints_try(uint64_t *hit_ns);
+
+/* Locks up to `ring_bytes` for events, and wakes `epoll_fd` (or -1) as they pile up. */
+struct breakpoints *breakpoints_open(pid_t tid, size_t ring_bytes, int epoll_fd);
+bool breakpoints_set(struct breakpoints *breakpoints, uint64_t address);
+void breakpoints_clear(struct breakpoints *breakpoints, uint64_t address);
+size_t breakpoints_ring_bytes(const struct breakpoints *breakpoints);
+
+/* Appends the events up to `until_ns`, in order. */
+void breakpoints_read(struct breakpoints *breakpoints, uint64_t until_ns, GArray *events);
+
+/* Returns how many hits the ring had no room for. */
+uint64_t breakpoints_close(struct breakpoints *breakpoints);

@@ -17,6 +17,7 @@ struct unwind_space;
 /* Copies `mappings`, which are sorted and disjoint, and holds a reference to each image. */
 struct unwind_space *unwind_space_new(const struct unwind_mapping *mappings, size_t count);
 void unwind_space_free(struct unwind_space *space);
+const struct unwind_mapping *unwind_space_mappings(const struct unwind_space *space, size_t *count);
 
 /* The variable at the target's `address`, as image_variable_at() names it, or NULL. Free it. */
 char *unwind_space_variable_at(const struct unwind_space *space, uint64_t address);

@@ -174,3 +174,19 @@ uint64_t arch_interrupted_sp(const uint8_t *bytes, size_t size, uint64_t start)
 	}
 	return 0;
 }
+
+struct arch_hit arch_hit(const uint64_t *values, uint64_t stack_word, enum arch_abi abi)
+{
+	/* In the order of their bits. r13 to r15 follow. */
+	enum { HIT_BX, HIT_FP, HIT_SP, HIT_PC, HIT_R12 };
+	const uint64_t prime = 0x100000001b3;
+	struct arch_hit hit = { .pc = values[HIT_PC],
+				.sp = values[HIT_SP],
+				.popped = values[HIT_SP] - arch_word_size(abi),
+				.caller = abi == ARCH_ABI_64 ? stack_word : (uint32_t)stack_word,
+				.preserved = values[HIT_BX] * prime + values[HIT_FP] };
+
+	for (size_t i = HIT_R12; i < ARCH_HIT_REGS_COUNT && abi == ARCH_ABI_64; i++)
+		hit.preserved = hit.preserved * prime + values[i];
+	return hit;
+}

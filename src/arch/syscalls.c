@@ -10,6 +10,7 @@
  */
 #include <stacktally/arch.h>
 
+#include <asm/prctl.h>
 #include <glib.h>
 #include <linux/net.h>
 #include <sys/ioctl.h>
@@ -111,6 +112,8 @@ static const struct arch_syscall table[] = {
 	ROW("munmap",			11,  91,  OTHER,     0,   RESUMES, NONE,     0),
 	ROW("mprotect",			10,  125, OTHER,     0,   RESUMES, NONE,     0),
 	ROW("madvise",			28,  219, OTHER,     0,   RESUMES, NONE,     0),
+	ROW("arch_prctl",		158, 384, OTHER,     0,   RESUMES, NONE,     0),
+	ROW("set_thread_area",		205, 243, OTHER,     0,   RESUMES, NONE,     0),
 	ROW("restart_syscall",		219, 0,   OTHER,     0,   RESUMES, NONE,     0),
 };
 /* clang-format on */
@@ -149,6 +152,12 @@ static bool is_named(const struct arch_call *call, const char *name)
 bool arch_call_is_restart(const struct arch_call *call)
 {
 	return is_named(call, "restart_syscall");
+}
+
+bool arch_call_sets_thread_pointer(const struct arch_call *call)
+{
+	return is_named(call, "set_thread_area") ||
+	       (is_named(call, "arch_prctl") && call->arg[0] == ARCH_SET_FS);
 }
 
 uint64_t arch_call_wrapped_args(const struct arch_call *call)

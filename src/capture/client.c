@@ -117,6 +117,12 @@ void capture_hint_stack(struct capture *capture, pid_t tid, uint64_t top)
 	send(capture->fd, &hint, sizeof(hint), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+void capture_release(struct capture *capture)
+{
+	/* Any word will do, and no thread has this id. */
+	capture_hint_stack(capture, 0, 0);
+}
+
 void capture_stop(struct capture *capture)
 {
 	shutdown(capture->fd, SHUT_WR);

@@ -40,6 +40,12 @@ void emit_note(struct tracer *tracer, enum capture_note kind, const char *format
 	channel_send_text(&tracer->channel, &event, text);
 }
 
+void hurry_news(struct tracer *tracer)
+{
+	if (tracer->options->counts_calls)
+		tracer->flush_ns = now_ns();
+}
+
 bool front_end_is_behind(const struct tracer *tracer)
 {
 	bool census = tracer->options->schedule == CAPTURE_CENSUS;

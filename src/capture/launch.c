@@ -57,7 +57,11 @@ static int start_command(struct tracer *tracer, const struct inherited *inherite
 	/* The command stays in the front end's process group. With its parent in another session,
 	 * that group is orphaned, or not, just as it was. */
 	setsid();
-	if (send(link[0], "", 1, MSG_NOSIGNAL) != 1 || read(link[0], &cause, sizeof(cause)) < 0)
+	gate_close(tracer);
+	if (send(link[0], "", 1, MSG_NOSIGNAL) != 1)
+		cause = errno;
+	gate_run_loader(tracer);
+	if (read(link[0], &cause, sizeof(cause)) < 0)
 		cause = errno;
 	close(link[0]);
 	return cause;

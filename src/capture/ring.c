@@ -1,13 +1,11 @@
 /* The stop-free source: a perf event with which the kernel copies a thread's registers and stack
  * each time the thread has used some CPU time. */
+#include "perf.h"
 #include "tracer.h"
 
 #include <errno.h>
-#include <linux/perf_event.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Each sample takes its full stack size of the ring, and a record's size has 16 bits. */
@@ -59,13 +57,12 @@ static int open_event(pid_t tid, struct ring *ring)
 		.clockid = CLOCK_MONOTONIC,
 		.exclude_hv = 1,
 	};
-	int fd = (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	int fd = perf_open(&attr, tid);
 
 	ring->sees_kernel = fd >= 0;
 	attr.exclude_kernel = 1;
 	return fd >= 0 ? fd
-		       : (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1,
-				      PERF_FLAG_FD_CLOEXEC);
+		       : perf_open(&attr, tid);
 }
 
 bool ring_is_allowed(void)
@@ -87,14 +84,8 @@ static void draw_period(struct tracer *tracer, struct ring *ring)
 
 static bool map_ring(struct ring *ring)
 {
-	for (size_t size = RING_BYTES; size >= LEAST_RING_BYTES; size /= 2) {
-		ring->mapped_bytes = size + (size_t)getpagesize();
-		ring->page = mmap(NULL, ring->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
-				  ring->fd, 0);
-		if (ring->page != MAP_FAILED)
-			return true;
-	}
-	return false;
+	ring->page = perf_map(ring->fd, RING_BYTES, LEAST_RING_BYTES, &ring->mapped_bytes);
+	return ring->page;
 }
 
 static void find_idlest(struct tracer *tracer G_GNUC_UNUSED, struct thread *thread, void *data)
@@ -158,17 +149,6 @@ bool ring_sees_kernel(const struct ring *ring)
 	return ring->sees_kernel;
 }
 
-/* Copies from the ring, which wraps around. */
-static void ring_read(const struct ring *ring, uint64_t position, void *buffer, size_t size)
-{
-	const uint8_t *data = (const uint8_t *)ring->page + ring->page->data_offset;
-	size_t at = position % ring->page->data_size;
-	size_t first = MIN(size, ring->page->data_size - at);
-
-	memcpy(buffer, data + at, first);
-	memcpy((uint8_t *)buffer + first, data, size - first);
-}
-
 static void send_sample(struct tracer *tracer, struct thread *thread, uint64_t position)
 {
 	const struct ring *ring = thread->ring;
@@ -176,15 +156,15 @@ static void send_sample(struct tracer *tracer, struct thread *thread, uint64_t p
 	struct record record;
 	uint64_t size = 0;
 
-	ring_read(ring, position, &record, sizeof(record));
+	perf_read(ring->page, position, &record, sizeof(record));
 	if (record.abi == PERF_SAMPLE_REGS_ABI_NONE)
 		return;
 	if (record.stack_size)
-		ring_read(ring, position + sizeof(record) + record.stack_size, &size, sizeof(size));
+		perf_read(ring->page, position + sizeof(record) + record.stack_size, &size, sizeof(size));
 	arch_perf_regs(record.regs,
 		       record.abi == PERF_SAMPLE_REGS_ABI_32 ? ARCH_ABI_32 : ARCH_ABI_64,
 		       &snapshot.regs);
-	ring_read(ring, position + sizeof(record), tracer->stack_buffer, size);
+	perf_read(ring->page, position + sizeof(record), tracer->stack_buffer, size);
 	snapshot.regions[0] = (struct stack_region){ snapshot.regs.value[ARCH_REG_SP], size,
 						     tracer->stack_buffer };
 
@@ -204,7 +184,7 @@ static void send_loss(struct tracer *tracer, struct thread *thread, uint64_t pos
 {
 	struct lost_record lost;
 
-	ring_read(thread->ring, position, &lost, sizeof(lost));
+	perf_read(thread->ring->page, position, &lost, sizeof(lost));
 	emit_sample(tracer, thread, &tracer->tick,
 		    &(struct capture_sample){ .state = CAPTURE_TIMED,
 					      .gap = CAPTURE_GAP_LATE,
@@ -249,7 +229,7 @@ void ring_drain(struct tracer *tracer, struct thread *thread)
 
 	thread->prepared_ns = earlier_ns;
 	for (struct perf_event_header header; tail < head; tail += header.size) {
-		ring_read(ring, tail, &header, sizeof(header));
+		perf_read(ring->page, tail, &header, sizeof(header));
 		if (header.type == PERF_RECORD_SAMPLE)
 			send_sample(tracer, thread, tail);
 		else if (header.type == PERF_RECORD_LOST)

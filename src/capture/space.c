@@ -150,6 +150,7 @@ static void send_code(struct tracer *tracer, pid_t pid, const GArray *code)
 	channel_send(&tracer->channel,
 		     &(struct capture_event){ .kind = CAPTURE_EVENT_MAPPINGS, .pid = pid },
 		     &(struct iovec){ list, code->len * sizeof(*list) }, code->len > 0);
+	hurry_news(tracer);
 }
 
 /* Returns whether the list differs from the space's. */

@@ -15,8 +15,6 @@
 /* A release that takes longer has been preempted, most likely by the thread that it freed. */
 #define RELEASE_NS (10 * US)
 
-#define SYSCALL_STOP (SIGTRAP | 0x80)
-
 static sigjmp_buf seize_escape;
 
 static void leave_seize(int signal G_GNUC_UNUSED)

@@ -28,6 +28,7 @@ static void announce_thread(struct tracer *tracer, const struct thread *thread)
 
 	memcpy(event.name, thread->stat.name, sizeof(event.name));
 	channel_send(&tracer->channel, &event, NULL, 0);
+	hurry_news(tracer);
 }
 
 struct thread *thread_add(struct tracer *tracer, struct process *process, pid_t tid)

@@ -180,6 +180,8 @@ void tracer_main(const struct capture_options *options, int socket)
 					.origin_ns = tracer->origin_ns },
 	       "");
 
+	if (options->counts_calls)
+		gate_open(tracer);
 	sample(tracer);
 	threads_visit(tracer, finish_thread, NULL);
 	budget_report(tracer);

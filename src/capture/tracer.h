@@ -183,6 +183,7 @@ struct tracer {
 	pid_t front_end, self;
 	pid_t command; /* while it runs */
 	int command_status;
+	bool gated; /* the command is attached until its breakpoints are set */
 	int child_signal_fd;
 	int keep_below; /* descriptors from here up are left for short use */
 	int seccomp_filters;
@@ -226,11 +227,23 @@ void schedule_run(struct tracer *tracer);
  * there is one, as the front end would have. */
 bool launch(struct tracer *tracer, GError **error);
 
+/* ---- gate.c ---- */
+
+/* Before the command's exec, and once it is on its way there. */
+void gate_close(struct tracer *tracer);
+void gate_run_loader(struct tracer *tracer);
+
+/* Tells the front end all of the target, and lets a held command go once it has answered. */
+void gate_open(struct tracer *tracer);
+
 /* ---- events.c ---- */
 
 void emit(struct tracer *tracer, struct capture_event *event, uint64_t time_ns);
 void emit_note(struct tracer *tracer, enum capture_note kind, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
+
+/* Has what is queued sent after this tick, if the front end has breakpoints to set. */
+void hurry_news(struct tracer *tracer);
 
 /* A sample of the thread from `tick` on. `snapshot` may be NULL; `wait` is for a sleeper. */
 void emit_sample(struct tracer *tracer, struct thread *thread, const struct tick *tick,
@@ -290,6 +303,8 @@ void discovery_update(struct tracer *tracer, uint64_t time_ns);
 void look_at_all(struct tracer *tracer);
 
 /* ---- stop.c ---- */
+
+#define SYSCALL_STOP (SIGTRAP | 0x80)
 
 void stops_init(void);
 

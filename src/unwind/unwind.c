@@ -50,6 +50,12 @@ void unwind_space_free(struct unwind_space *space)
 	g_free(space);
 }
 
+const struct unwind_mapping *unwind_space_mappings(const struct unwind_space *space, size_t *count)
+{
+	*count = space->count;
+	return space->mappings;
+}
+
 char *unwind_space_variable_at(const struct unwind_space *space, uint64_t address)
 {
 	/* Every linker puts an image's writable data above its code. */
