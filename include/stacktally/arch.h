@@ -148,7 +148,7 @@ enum arch_transfer {
 	ARCH_TRANSFER_NONE,
 	ARCH_TRANSFER_BUFFER,	/* descriptor, buffer, length */
 	ARCH_TRANSFER_VECTOR,	/* descriptor, iovec array, count */
-	ARCH_TRANSFER_VECTOR2, /* the same, then an offset in two halves, and RWF_* flags */
+	ARCH_TRANSFER_VECTOR2,	/* the same, then an offset in two halves, and RWF_* flags */
 	ARCH_TRANSFER_MESSAGE,	/* descriptor, msghdr */
 	ARCH_TRANSFER_MESSAGES, /* descriptor, mmsghdr array, count */
 	ARCH_TRANSFER_SENDFILE, /* out, in, offset pointer, length */

@@ -45,7 +45,7 @@ struct capture_options {
 	uint64_t duration_ns; /* 0: no limit */
 	uint64_t part_ns;     /* if not 0, every thread is sampled afresh this often */
 	size_t max_stack_bytes;
-	double budget; /* the share of a thread's time that stops may take */
+	double budget;	   /* the share of a thread's time that stops may take */
 	bool counts_calls; /* news of threads and mappings is urgent; see CAPTURE_EVENT_READY */
 };
 

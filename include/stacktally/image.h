@@ -82,8 +82,9 @@ struct image_location {
 
 void image_locate(struct image *image, uint64_t addr, struct image_location *location);
 
-/* The ELF address of the function named `name`, plain or demangled. */
-bool image_function_named(struct image *image, const char *name, uint64_t *addr);
+/* The ELF addresses (uint64_t) at which functions named `name`, plain or demangled, are entered:
+ * overloads, static namesakes and the compiler's clones. */
+GArray *image_functions_named(struct image *image, const char *name);
 
 /* The variable that covers ELF address `addr`, as "name" or "name+0x28", or NULL. Free it. */
 char *image_variable_at(struct image *image, uint64_t addr);

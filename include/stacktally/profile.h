@@ -100,6 +100,57 @@ struct profile_run {
 	const char *command;
 };
 
+/* Why a count of calls is not exact. */
+enum profile_doubt {
+	PROFILE_DOUBT_ROTATED = 1, /* functions took turns at the breakpoints: an estimate */
+	PROFILE_DOUBT_LATE = 2,	   /* the thread or library came up before its breakpoints */
+	PROFILE_DOUBT_SPAWNED = 4, /* the thread started others, which were counted late or never */
+	PROFILE_DOUBT_LOST = 8,	   /* a ring overflowed */
+	PROFILE_DOUBT_HOT = 16,	   /* dropped to keep the overhead budget */
+	PROFILE_DOUBT_REFUSED = 32,  /* the kernel gave the thread no breakpoint */
+	PROFILE_DOUBT_LOOPS = 64,    /* turns of a loop at the first instruction may have counted */
+	PROFILE_DOUBT_CLIPPED = 128, /* the wanted time cuts a record: an estimate */
+};
+
+/* With any of these the true count may be lower too. With the others it can only be higher. */
+#define PROFILE_DOUBTS_BOTH_WAYS \
+	(PROFILE_DOUBT_ROTATED | PROFILE_DOUBT_LOOPS | PROFILE_DOUBT_CLIPPED)
+
+struct profile_extent {
+	uint64_t count, sum_ns, min_ns, max_ns;
+};
+
+/* Calls of one function, as breakpoints saw them. Start from all zero. */
+struct profile_calls {
+	unsigned doubts;
+	uint64_t seen, slow;
+	uint64_t lost_hits; /* of the thread, whichever function they were for */
+
+	/* Thread time with a breakpoint on the entry; awaiting its turn; without for other reasons.
+	 */
+	uint64_t watched_ns, rotated_ns, blind_ns;
+
+	struct profile_extent durations;  /* of the calls whose return was seen too */
+	uint64_t runnable_ns, blocked_ns; /* parts of their sum */
+	GHashTable *buckets;		  /* their histogram */
+
+	struct profile_extent periods; /* from one outermost call to the next in the same thread */
+	double period_squares;	       /* of their deviations from that thread's mean */
+};
+
+struct profile_counting {
+	uint64_t slow_ns; /* 0 if slow calls were not asked for */
+	uint64_t hit_ns;  /* what a breakpoint hit cost; it is taken off the durations */
+};
+
+/* A stack that was sampled in a slow call, and how much of the call it stands for. */
+struct profile_glimpse {
+	uint32_t stack, wait;
+	uint64_t ns;
+};
+
+#define PROFILE_MAX_GLIMPSES 1024 /* in one call */
+
 /* ---- Reading ---- */
 
 /* Every string of a profile is valid UTF-8 without control characters, and lives as long as the
@@ -192,6 +243,20 @@ struct profile_note {
 	const char *text;
 };
 
+/* One thread's calls of one function. */
+struct profile_counter {
+	uint32_t thread, function;
+	bool selected;
+	struct profile_calls calls;
+};
+
+struct profile_slow_call {
+	uint32_t counter;
+	uint32_t first_glimpse, glimpse_count;
+	uint64_t start_ns;
+	struct profile_time time;
+};
+
 /* Each list is NULL or NULL-terminated, and keeps what matches any of its entries. An entry is a
  * name, or a pattern with * and ?. */
 struct profile_filter {
@@ -254,6 +319,13 @@ struct profile {
 	size_t cell_count;
 	const struct profile_span *spans; /* the selected cells'; each thread's come in order */
 	size_t span_count;
+
+	/* Empty unless calls were counted. */
+	struct profile_counting counting;
+	const struct profile_counter *counters;
+	const struct profile_slow_call *slow_calls;
+	const struct profile_glimpse *glimpses;
+	size_t counter_count, slow_call_count;
 };
 
 /* An empty profile: a live one for profile_writer_new(). `options->search` outlives it. */
@@ -270,6 +342,7 @@ void profile_free(struct profile *profile);
 void profile_select(struct profile *profile, const struct profile_filter *filter);
 
 /* Whether a filter's entry matches. */
+bool profile_library_name_matches(const char *name, const char *path, const char *entry);
 bool profile_library_matches(const struct profile *profile, uint32_t library, const char *entry);
 bool profile_function_matches(const struct profile *profile, uint32_t function, const char *entry);
 
@@ -521,6 +594,67 @@ struct profile_branch {
  * root, which stands for everything and has neither id nor parent. */
 GArray *profile_tree(const struct profile *profile, const struct profile_tree_options *options);
 
+/* ---- Counted calls ---- */
+
+void profile_calls_add_time(struct profile_calls *calls, const struct profile_time *time);
+void profile_calls_add_period(struct profile_calls *calls, uint64_t ns);
+void profile_calls_clear(struct profile_calls *calls);
+
+static inline double profile_mean_ns(const struct profile_extent *extent)
+{
+	return extent->count ? (double)extent->sum_ns / (double)extent->count : 0;
+}
+
+/* One thread's calls: those seen, scaled up by the time that the function awaited its turn. */
+uint64_t profile_calls_estimate(const struct profile_calls *calls);
+
+/* The share of the time in which a call would have been seen. */
+double profile_calls_coverage(const struct profile_calls *calls);
+
+/* The standard deviation of the period. */
+double profile_calls_jitter_ns(const struct profile_calls *calls);
+
+/* The duration that `share` of the timed calls do not exceed, within 0.8%. */
+double profile_calls_quantile_ns(const struct profile_calls *calls, double share);
+
+struct profile_bin {
+	double ns; /* its middle */
+	uint64_t count;
+};
+
+/* An array of struct profile_bin, ascending, without the empty ones. */
+GArray *profile_calls_histogram(const struct profile_calls *calls);
+
+/* One function's calls in all selected threads. */
+struct profile_call_row {
+	uint32_t function;
+	uint64_t count; /* exact if `calls.doubts` is 0 */
+	struct profile_calls calls;
+	GPtrArray *counters; /* of the threads that called it, the keenest first */
+};
+
+/* An array of struct profile_call_row, the most time first. */
+GArray *profile_call_rows(const struct profile *profile);
+
+enum profile_state {
+	PROFILE_RUNNING,
+	PROFILE_PREEMPTED,
+	PROFILE_BLOCKED,
+};
+
+/* The slow calls of `function` that spent most of their time in one state, and most of that in one
+ * function outside the runtimes and on one wait. */
+struct profile_slow_cause {
+	uint32_t function;
+	enum profile_state state;
+	uint32_t culprit;		       /* PROFILE_NONE if no sample fell there */
+	const struct profile_glimpse *glimpse; /* the longest in the culprit; or NULL */
+	GPtrArray *calls;		       /* of struct profile_slow_call, in order */
+};
+
+/* An array of struct profile_slow_cause, the most frequent first. */
+GArray *profile_slow_causes(const struct profile *profile);
+
 /* ---- Writing ---- */
 
 /* Interns what it is given, and buffers it until the next flush. */
@@ -559,6 +693,17 @@ void profile_write_idle(struct profile_writer *writer, uint32_t thread, uint64_t
 void profile_write_thread_end(struct profile_writer *writer, uint32_t thread, uint64_t time_ns);
 void profile_write_note(struct profile_writer *writer, enum profile_note_kind kind,
 			const char *text);
+
+/* The site of one address, named the first time it is seen. */
+uint32_t profile_write_frame(struct profile_writer *writer, const struct unwind_frame *frame);
+
+/* Counted calls. `site` is the function's first instruction; `calls` are those since the last. */
+void profile_write_counting(struct profile_writer *writer, const struct profile_counting *counting);
+void profile_write_calls(struct profile_writer *writer, uint32_t thread, uint32_t site,
+			 uint64_t start_ns, uint64_t end_ns, const struct profile_calls *calls);
+void profile_write_slow_call(struct profile_writer *writer, uint32_t thread, uint32_t site,
+			     uint64_t start_ns, const struct profile_time *time,
+			     const struct profile_glimpse *glimpses, size_t count);
 
 /* Writes all that is buffered as one frame. After a failure the file still reads up to the frame
  * before, and `live` is still fed. */

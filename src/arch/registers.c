@@ -178,7 +178,13 @@ uint64_t arch_interrupted_sp(const uint8_t *bytes, size_t size, uint64_t start)
 struct arch_hit arch_hit(const uint64_t *values, uint64_t stack_word, enum arch_abi abi)
 {
 	/* In the order of their bits. r13 to r15 follow. */
-	enum { HIT_BX, HIT_FP, HIT_SP, HIT_PC, HIT_R12 };
+	enum {
+		HIT_BX,
+		HIT_FP,
+		HIT_SP,
+		HIT_PC,
+		HIT_R12
+	};
 	const uint64_t prime = 0x100000001b3;
 	struct arch_hit hit = { .pc = values[HIT_PC],
 				.sp = values[HIT_SP],

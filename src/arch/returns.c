@@ -30,8 +30,8 @@ struct arch_returns arch_code_returns(const struct arch_code *function, enum arc
 	size_t size = function->size;
 	csh capstone;
 
-	if (!size ||
-	    cs_open(CS_ARCH_X86, abi == ARCH_ABI_64 ? CS_MODE_64 : CS_MODE_32, &capstone) != CS_ERR_OK)
+	if (!size || cs_open(CS_ARCH_X86, abi == ARCH_ABI_64 ? CS_MODE_64 : CS_MODE_32,
+			     &capstone) != CS_ERR_OK)
 		return (struct arch_returns){ .leaves = true };
 	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
 

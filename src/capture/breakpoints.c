@@ -239,8 +239,8 @@ void breakpoints_read(struct breakpoints *breakpoints, uint64_t until_ns, GArray
 		if (record.header.type == PERF_RECORD_SAMPLE)
 			event.time_ns = record.hit.time_ns;
 		else
-			perf_read(page, tail + record.header.size - sizeof(uint64_t), &event.time_ns,
-				  sizeof(uint64_t));
+			perf_read(page, tail + record.header.size - sizeof(uint64_t),
+				  &event.time_ns, sizeof(uint64_t));
 		if (event.time_ns > until_ns && !full)
 			break;
 		if (translate(breakpoints, &record, &event))

@@ -29,7 +29,8 @@ static bool is_plain_program(const char *command)
 	struct stat status;
 
 	if (!path || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-	    status.st_mode & (S_ISUID | S_ISGID) || getxattr(path, "security.capability", NULL, 0) > 0)
+	    status.st_mode & (S_ISUID | S_ISGID) ||
+	    getxattr(path, "security.capability", NULL, 0) > 0)
 		return false;
 
 	int fd = open(path, O_RDONLY | O_CLOEXEC);

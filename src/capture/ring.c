@@ -61,8 +61,7 @@ static int open_event(pid_t tid, struct ring *ring)
 
 	ring->sees_kernel = fd >= 0;
 	attr.exclude_kernel = 1;
-	return fd >= 0 ? fd
-		       : perf_open(&attr, tid);
+	return fd >= 0 ? fd : perf_open(&attr, tid);
 }
 
 bool ring_is_allowed(void)
@@ -160,7 +159,8 @@ static void send_sample(struct tracer *tracer, struct thread *thread, uint64_t p
 	if (record.abi == PERF_SAMPLE_REGS_ABI_NONE)
 		return;
 	if (record.stack_size)
-		perf_read(ring->page, position + sizeof(record) + record.stack_size, &size, sizeof(size));
+		perf_read(ring->page, position + sizeof(record) + record.stack_size, &size,
+			  sizeof(size));
 	arch_perf_regs(record.regs,
 		       record.abi == PERF_SAMPLE_REGS_ABI_32 ? ARCH_ABI_32 : ARCH_ABI_64,
 		       &snapshot.regs);

@@ -216,9 +216,13 @@ void image_locate(struct image *image, uint64_t addr, struct image_location *loc
 	sources_locate(image, addr, function.symbol, location);
 }
 
-bool image_function_named(struct image *image, const char *name, uint64_t *addr)
+GArray *image_functions_named(struct image *image, const char *name)
 {
-	return is_readable(image) && symbols_find_function(image, name, addr);
+	GArray *addrs = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+
+	if (is_readable(image))
+		symbols_find_functions(image, name, addrs);
+	return addrs;
 }
 
 char *image_variable_at(struct image *image, uint64_t addr)

@@ -213,9 +213,7 @@ static char *last_identifier(const char *name)
 enum match {
 	MATCH_NONE,
 	MATCH_OLD_VERSION,
-	MATCH_CLONE,
-	MATCH_LOCAL,
-	MATCH_EXPORTED,
+	MATCH_CURRENT,
 };
 
 static enum match match_function(const struct range *function, const char *name,
@@ -232,32 +230,32 @@ static enum match match_function(const struct range *function, const char *name,
 		if (!g_str_equal(demangled, name) || strstr(function->name, ".cold") ||
 		    strstr(function->name, ".part.") || strstr(function->name, "._omp_fn."))
 			return MATCH_NONE;
-		if (strchr(function->name, '.'))
-			return MATCH_CLONE;
 	}
 	version = strchr(function->name, '@');
 	if ((function->tag & SYMBOL_OLD_VERSION) || (version && version[1] != '@'))
 		return MATCH_OLD_VERSION;
-	return function->tag & SYMBOL_LOCAL ? MATCH_LOCAL : MATCH_EXPORTED;
+	return MATCH_CURRENT;
 }
 
-bool symbols_find_function(struct image *image, const char *name, uint64_t *addr)
+void symbols_find_functions(struct image *image, const char *name, GArray *addrs)
 {
 	const GArray *functions = symbols_of(image)->functions;
 	g_autofree char *identifier = last_identifier(name);
 	enum language language = symbols_language(image);
-	enum match best = MATCH_NONE;
+	enum match best = MATCH_OLD_VERSION;
 
-	for (size_t i = 0; i < functions->len && best != MATCH_EXPORTED; i++) {
+	for (size_t i = 0; i < functions->len; i++) {
 		const struct range *function = &g_array_index(functions, struct range, i);
 		enum match match = match_function(function, name, identifier, language);
 
-		if (match > best) {
-			best = match;
-			*addr = function->start;
-		}
+		if (match > best)
+			g_array_set_size(addrs, 0);
+		best = MAX(best, match);
+		if (match == best &&
+		    (!addrs->len ||
+		     g_array_index(addrs, uint64_t, addrs->len - 1) != function->start))
+			g_array_append_val(addrs, function->start);
 	}
-	return best != MATCH_NONE;
 }
 
 const struct range *symbols_variable_at(struct image *image, uint64_t addr)

@@ -9,6 +9,8 @@ struct output;
 struct output *output_new(int fd, struct profile *live, int64_t started_unix_ns);
 void output_free(struct output *output);
 
+struct output *writer_output(const struct profile_writer *writer);
+
 void output_numbers(struct output *output, enum record_kind kind, const uint64_t *fields,
 		    size_t count);
 void output_text(struct output *output, const char *text);

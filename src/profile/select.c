@@ -21,14 +21,18 @@ static bool matches(const char *entry, const char *name)
 	       (strpbrk(entry, "*?") && g_pattern_match_simple(entry, name));
 }
 
-bool profile_library_matches(const struct profile *profile, uint32_t library, const char *entry)
+bool profile_library_name_matches(const char *name, const char *path, const char *entry)
 {
-	const char *name = profile->libraries[library].name;
-
 	if (strchr(entry, '/'))
-		return matches(entry, profile->libraries[library].path);
+		return matches(entry, path);
 	return matches(entry, name) ||
 	       (g_str_has_prefix(name, entry) && name[strlen(entry)] == '.');
+}
+
+bool profile_library_matches(const struct profile *profile, uint32_t library, const char *entry)
+{
+	return profile_library_name_matches(profile->libraries[library].name,
+					    profile->libraries[library].path, entry);
 }
 
 bool profile_function_matches(const struct profile *profile, uint32_t function, const char *entry)
@@ -183,6 +187,23 @@ static void order_cells(struct store *store)
 	}
 }
 
+/* A count knows no stacks, so the function itself must pass. */
+static void select_counters(struct store *store, const struct profile_filter *filter)
+{
+	const struct profile *profile = &store->profile;
+
+	for (size_t i = 0; i < store->counters->len; i++) {
+		struct profile_counter *counter =
+			&g_array_index(store->counters, struct profile_counter, i);
+
+		counter->selected = store_thread(store, counter->thread)->chosen &&
+				    passes(profile, counter->function, filter->functions,
+					   profile_function_matches) &&
+				    passes(profile, profile->functions[counter->function].library,
+					   filter->libraries, profile_library_matches);
+	}
+}
+
 static void select_cells(struct store *store, const struct profile_filter *filter)
 {
 	const struct profile *profile = &store->profile;
@@ -211,6 +232,7 @@ static void select_cells(struct store *store, const struct profile_filter *filte
 	}
 	order_cells(store);
 	count_threads(store, times);
+	select_counters(store, filter);
 }
 
 static void select_spans(struct store *store)

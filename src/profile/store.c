@@ -16,6 +16,11 @@ static void clear_library_state(gpointer pointer)
 	g_clear_pointer(&state->image, image_unref);
 }
 
+static void clear_counter(gpointer counter)
+{
+	profile_calls_clear(&((struct profile_counter *)counter)->calls);
+}
+
 struct profile *profile_new(const struct profile_options *options)
 {
 	struct store *store = g_new(struct store, 1);
@@ -39,6 +44,10 @@ struct profile *profile_new(const struct profile_options *options)
 		.states = table_new(struct profile_cell),
 		.history = table_new(struct profile_span),
 		.charges = table_new(struct charge),
+		.counters = table_new(struct profile_counter),
+		.slow_calls = table_new(struct profile_slow_call),
+		.glimpses = table_new(struct profile_glimpse),
+		.counter_ids = ids_new(),
 		.strings = g_string_chunk_new(16384),
 		.texts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
 		.library_ids = string_ids(),
@@ -51,6 +60,7 @@ struct profile *profile_new(const struct profile_options *options)
 		.markers = { PROFILE_NONE, PROFILE_NONE, PROFILE_NONE, PROFILE_NONE },
 	};
 	g_array_set_clear_func(store->library_states, clear_library_state);
+	g_array_set_clear_func(store->counters, clear_counter);
 	store->profile.run.command = "";
 	return &store->profile;
 }
@@ -61,15 +71,16 @@ void profile_free(struct profile *profile)
 		return;
 
 	struct store *store = store_of(profile);
-	GArray *tables[] = { store->libraries, store->functions,      store->files,
-			     store->frames,    store->nodes,	      store->processes,
-			     store->threads,   store->waits,	      store->notes,
-			     store->cells,     store->thread_ran,     store->spans,
-			     store->states,    store->library_states, store->thread_states,
-			     store->history,   store->charges };
-	GHashTable *indexes[] = { store->texts,	     store->library_ids,  store->function_ids,
-				  store->file_ids,   store->note_ids,	  store->process_ids,
-				  store->thread_ids, store->library_names };
+	GArray *tables[] = { store->libraries,	store->functions,      store->files,
+			     store->frames,	store->nodes,	       store->processes,
+			     store->threads,	store->waits,	       store->notes,
+			     store->cells,	store->thread_ran,     store->spans,
+			     store->states,	store->library_states, store->thread_states,
+			     store->history,	store->charges,	       store->counters,
+			     store->slow_calls, store->glimpses };
+	GHashTable *indexes[] = { store->texts,	     store->library_ids,   store->function_ids,
+				  store->file_ids,   store->note_ids,	   store->process_ids,
+				  store->thread_ids, store->library_names, store->counter_ids };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_array_unref(tables[i]);
@@ -102,6 +113,9 @@ void store_publish(struct store *store)
 	profile->notes = show(store->notes, &profile->note_count);
 	profile->cells = show(store->cells, &profile->cell_count);
 	profile->spans = show(store->spans, &profile->span_count);
+	profile->counters = show(store->counters, &profile->counter_count);
+	profile->slow_calls = show(store->slow_calls, &profile->slow_call_count);
+	profile->glimpses = (const struct profile_glimpse *)store->glimpses->data;
 	profile->thread_ran = (const bool *)store->thread_ran->data;
 }
 

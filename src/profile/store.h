@@ -67,6 +67,9 @@ struct store {
 	uint32_t *cell_of_state;
 	GArray *charges; /* struct charge, by node */
 
+	GArray *counters, *slow_calls, *glimpses;
+	GHashTable *counter_ids;
+
 	GStringChunk *strings;
 	GHashTable *texts, *library_ids, *function_ids, *file_ids, *note_ids;
 	GHashTable *process_ids, *thread_ids, *library_names;

@@ -127,6 +127,11 @@ void profile_writer_free(struct profile_writer *writer)
 	g_free(writer);
 }
 
+struct output *writer_output(const struct profile_writer *writer)
+{
+	return writer->output;
+}
+
 /* ---- Processes and threads ---- */
 
 uint32_t profile_write_process(struct profile_writer *writer, const struct profile_process *process)
@@ -242,7 +247,7 @@ static uint32_t library_id(struct profile_writer *writer, const struct unwind_fr
 	return id;
 }
 
-static uint32_t site_id(struct profile_writer *writer, const struct unwind_frame *frame)
+uint32_t profile_write_frame(struct profile_writer *writer, const struct unwind_frame *frame)
 {
 	uint32_t library = library_id(writer, frame);
 	uint32_t id =
@@ -328,7 +333,7 @@ uint32_t profile_write_stack(struct profile_writer *writer, const struct unwind_
 	uint32_t *sites = (uint32_t *)g_array_set_size(writer->new_sites, count)->data;
 
 	for (size_t i = 0; i < count; i++)
-		sites[i] = site_id(writer, &stack->frames[count - 1 - i]);
+		sites[i] = profile_write_frame(writer, &stack->frames[count - 1 - i]);
 	extend_stack(writer, shared ? path[shared - 1].stack : root_id(stack->end), sites, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct unwind_frame *frame = &stack->frames[count - 1 - i];
