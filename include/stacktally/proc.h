@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stacktally/arch.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 /* Every error names the thing and the cause. A second line, indented, gives the remedy. */
@@ -121,6 +122,11 @@ enum proc_maps_search {
 /* `path` is NULL or has PATH_MAX bytes. It gets the kernel's name for the mapping, or "". */
 bool proc_maps_find(const struct proc_maps *maps, enum proc_maps_search search, uint64_t address,
 		    struct proc_mapping *mapping, char *path);
+
+/* An O_PATH descriptor of the regular file behind `mapping`, or -1 if it cannot be had. */
+int proc_find_mapped_file(pid_t tid, const struct proc_mapping *mapping, const char *path,
+			  struct stat *status);
+int proc_open_for_reading(int handle);
 
 /* ---- Descriptors ---- */
 
@@ -248,6 +254,9 @@ bool proc_check_access(pid_t pid, enum proc_access need, GError **error);
 /* Sets `error` for a `need` that the kernel has refused with `errnum`. */
 void proc_explain_refusal(pid_t pid, enum proc_access need, int errnum, GError **error);
 
+/* A thread that has not ended, or 0. The leader may have called pthread_exit(). */
+pid_t proc_live_thread(pid_t pid);
+
 #define PROC_SETTING_ABSENT INT_MIN
 
 /* Who we are, and the settings of this machine that decide what we may sample. */
@@ -260,6 +269,7 @@ struct proc_host {
 };
 
 void proc_host(struct proc_host *host);
+bool proc_host_traces_anyone(const struct proc_host *host);
 
 /* Whether /proc is mounted with hidepid. */
 bool proc_hides_processes(void);

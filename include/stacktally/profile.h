@@ -77,6 +77,10 @@ struct profile_sample {
 	enum profile_cause cause;
 };
 
+/* A census is not weighed. A sample of round k is the k-th stretch of this length, and has CPU time
+ * if the thread has run since the round before. */
+#define PROFILE_ROUND_NS 1000
+
 /* What the run has cost so far. Each counter is a total. */
 struct profile_progress {
 	uint64_t time_ns;

@@ -80,6 +80,46 @@ void view_grid_cell(struct view_grid *grid, enum view_style style, const char *f
 /* Prints the grid and frees it. */
 void view_grid_print(struct view_grid *grid, const struct view_output *out);
 
+/* ---- Snapshots (census.c) ---- */
+
+struct census_rounds {
+	unsigned first; /* earlier ones are ignored */
+	unsigned count;
+	uint64_t interval_ns;
+};
+
+/* The threads that the last round of a CAPTURE_CENSUS found. */
+struct census;
+
+/* `profile` is a selected timeline, and outlives the census. */
+struct census *census_new(const struct profile *profile, const struct census_rounds *rounds);
+void census_free(struct census *census);
+bool census_is_empty(const struct census *census);
+
+/* The processes, as pid_t, whose threads seem to wait for each other in a cycle. */
+GArray *census_suspects(const struct census *census);
+
+/* Keeps the cycles in which no thread has moved during `later`, a census of two rounds. */
+void census_confirm(struct census *census, const struct census *later);
+void census_print(FILE *file, const struct census *census, enum view_format format);
+
+/* ---- The live view (top.c) ---- */
+
+struct top;
+
+/* Whether standard input and output are a terminal that it can drive. */
+bool top_has_terminal(void);
+
+/* Takes over that terminal until top_free(). The arguments outlive it. */
+struct top *top_new(struct profile *live, const struct profile_filter *filter, enum profile_by by);
+void top_free(struct top *top);
+
+/* Shows what the profile has gained, unless the view is paused. */
+void top_update(struct top *top);
+
+/* Handles the keys typed so far and a new window size. False once the user has quit. */
+bool top_read_keys(struct top *top);
+
 /* ---- Reports ---- */
 
 enum view_order {

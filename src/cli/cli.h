@@ -98,6 +98,18 @@ bool cli_output_close(struct cli_output *output, GError **error);
 
 int cli_record(int argc, char **argv);
 
+/* ---- snapshot.c, top.c, doctor.c ---- */
+
+int cli_snapshot(int argc, char **argv);
+int cli_top(int argc, char **argv);
+int cli_doctor(int argc, char **argv);
+
+/* ---- probe.c ---- */
+
+/* Makes the system calls of `need` on a child of our own. Returns 0 if they work. Otherwise returns
+ * their errno, and sets `error` as proc_explain_refusal() does for that child. */
+int cli_probe(enum proc_access need, GError **error);
+
 /* ---- reading.c ---- */
 
 #define CLI_DEFAULT_RECORDING "stacktally.tally"

@@ -18,7 +18,9 @@ static const struct command {
 	{ "export", cli_export, "Write a web page, a flame graph or another tool's format" },
 	{ "annotate", cli_annotate, "Show the time of a function's lines and instructions" },
 
-	/* snapshot, top, doctor */
+	{ "snapshot", cli_snapshot, "Show where every thread is now, and what it waits for" },
+	{ "top", cli_top, "Watch where the time goes, live" },
+	{ "doctor", cli_doctor, "Say what will work here, and why not" },
 
 	{ NULL, NULL, NULL },
 };

@@ -199,6 +199,27 @@ void ledger_add(struct ledger *ledger, const struct ledger_entry *entry)
 	follow_source(ledger, sample);
 }
 
+void ledger_add_unweighed(struct ledger *ledger, const struct ledger_entry *entry)
+{
+	const struct capture_sample *sample = entry->sample;
+	bool ran = sample->counters.cpu_ns != ledger->latest.cpu_ns;
+	struct profile_sample round = {
+		.start_ns = sample->tick * PROFILE_ROUND_NS,
+		.end_ns = (sample->tick + 1) * PROFILE_ROUND_NS,
+		.thread = ledger->thread,
+		.stack = entry->stack,
+		.wait = entry->wait,
+		.looks = 1,
+		/* The stop-free source has promised a sample, which may never come. */
+		.cause = sample->state == CAPTURE_COVERED ? PROFILE_CAUSE_KERNEL
+							  : cause_of(sample->gap),
+	};
+
+	*(ran ? &round.time.cpu_ns : &round.time.blocked_ns) = PROFILE_ROUND_NS;
+	ledger->settled = ledger->latest = sample->counters;
+	profile_write_sample(ledger->books->writer, &round);
+}
+
 void ledger_distrust_calls(struct ledger *ledger)
 {
 	for (guint i = 0; i < ledger->items->len; i++)

@@ -23,6 +23,9 @@ struct ledger *ledger_new(const struct books *books, uint32_t thread);
 
 void ledger_add(struct ledger *ledger, const struct ledger_entry *entry);
 
+/* Writes a sample of a census at once. See PROFILE_ROUND_NS. */
+void ledger_add_unweighed(struct ledger *ledger, const struct ledger_entry *entry);
+
 /* The stops in system calls that are still held back prove nothing. */
 void ledger_distrust_calls(struct ledger *ledger);
 

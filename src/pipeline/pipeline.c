@@ -66,6 +66,8 @@ struct pipeline *pipeline_start(const struct pipeline_options *options, GError *
 				   (int64_t)capture_origin_ns(capture),
 		.books.period_ns = 1e9 / target->rate_hz,
 	};
+	if (target->schedule == CAPTURE_CENSUS)
+		wait_namer_be_exact(pipeline->namer);
 	roster_init(&pipeline->roster, &options->search);
 	pipeline_continue(pipeline, options->fd, options->live);
 	return pipeline;
@@ -163,7 +165,10 @@ static void add_sample(struct pipeline *pipeline, const struct capture_event *ev
 	open_ledger(pipeline, thread, entry.start_ns);
 	if (event->sample.gap == CAPTURE_GAP_NONE && event->sample.state != CAPTURE_COVERED)
 		unwind_sample(pipeline, thread, event, &entry);
-	ledger_add(thread->ledger, &entry);
+	if (pipeline->options->capture.schedule == CAPTURE_CENSUS)
+		ledger_add_unweighed(thread->ledger, &entry);
+	else
+		ledger_add(thread->ledger, &entry);
 }
 
 static void add_note(struct pipeline *pipeline, const struct capture_event *event)

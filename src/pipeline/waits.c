@@ -365,6 +365,8 @@ static void describe(struct wait_namer *namer, const struct wait_site *site,
 	    !g_str_has_prefix(wait->path, "/dev/pts/")) {
 		answer->kind = PROC_WAIT_DISK;
 		g_string_prepend(answer->text, "disk: ");
+	} else if (wait->state == 'D' && namer->exact) {
+		g_string_prepend(answer->text, "(uninterruptible) ");
 	}
 }
 

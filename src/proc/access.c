@@ -57,8 +57,7 @@ static bool is_alive(pid_t pid, pid_t tid)
 	return proc_read(pid, tid, "statm", sizes, sizeof(sizes)) > 0 && sizes[0] != '0';
 }
 
-/* The leader may have called pthread_exit(). */
-static pid_t live_thread(pid_t pid)
+pid_t proc_live_thread(pid_t pid)
 {
 	if (is_alive(pid, pid))
 		return pid;
@@ -122,7 +121,7 @@ static void gather(struct access_facts *facts, pid_t pid)
 	}
 	keep_name(facts->name, &stat);
 
-	pid_t tid = live_thread(pid);
+	pid_t tid = proc_live_thread(pid);
 
 	if (!tid || !proc_status(pid, tid, &status)) {
 		facts->presence = stat.kernel_thread ? ACCESS_KERNEL_THREAD : ACCESS_ZOMBIE;
@@ -133,7 +132,7 @@ static void gather(struct access_facts *facts, pid_t pid)
 	facts->capabilities = status.permitted_capabilities;
 	gather_tracer(facts, status.tracer);
 	gather_permissions(facts, tid);
-	if (!facts->may_attach && !live_thread(pid))
+	if (!facts->may_attach && !proc_live_thread(pid))
 		facts->presence = ACCESS_ZOMBIE;
 }
 

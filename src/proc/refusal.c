@@ -12,6 +12,11 @@ static bool is_capable(const struct proc_host *host, int capability)
 	return host->capabilities & (UINT64_C(1) << capability);
 }
 
+bool proc_host_traces_anyone(const struct proc_host *host)
+{
+	return is_capable(host, CAP_SYS_PTRACE);
+}
+
 static char *judge_presence(const struct access_facts *facts)
 {
 	switch (facts->presence) {
@@ -79,7 +84,7 @@ static char *judge_yama(const struct proc_host *host)
 		return g_strdup(
 			"Yama forbids ptrace until the next boot (kernel.yama.ptrace_scope = 3)\n"
 			"  Use --capture no-stop, which sees running threads only.");
-	if (is_capable(host, CAP_SYS_PTRACE))
+	if (proc_host_traces_anyone(host))
 		return NULL;
 	if (host->yama_scope == 2)
 		return g_strdup(
@@ -119,7 +124,7 @@ static char *judge_permission(const struct access_facts *facts, enum proc_access
 
 	if (facts->may_read && (facts->may_attach || need == PROC_ACCESS_PERF))
 		return NULL;
-	if (!facts->may_read && !is_capable(&facts->host, CAP_SYS_PTRACE))
+	if (!facts->may_read && !proc_host_traces_anyone(&facts->host))
 		refusal = judge_credentials(facts);
 	if (!refusal && facts->may_read)
 		refusal = judge_yama(&facts->host);

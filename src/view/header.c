@@ -120,9 +120,8 @@ static void print_unsampled(const struct view_output *out, const struct profile 
 	}
 }
 
-void print_caveats(const struct view_output *out, const struct profile *profile)
+void print_notes(const struct view_output *out, const struct profile *profile)
 {
-	print_unsampled(out, profile);
 	if (profile->note_count)
 		view_print(out, VIEW_BOLD, "\nNOTES\n");
 	for (size_t i = 0; i < MIN(profile->note_count, MAX_NOTES); i++)
@@ -130,4 +129,10 @@ void print_caveats(const struct view_output *out, const struct profile *profile)
 	if (profile->note_count > MAX_NOTES)
 		view_paragraph(out, VIEW_DIM, "  And %zu more, which report --format json lists.",
 			       profile->note_count - MAX_NOTES);
+}
+
+void print_caveats(const struct view_output *out, const struct profile *profile)
+{
+	print_unsampled(out, profile);
+	print_notes(out, profile);
 }

@@ -1,3 +1,10 @@
+libstacktally_a_SOURCES += src/view/census.c
+libstacktally_a_SOURCES += src/view/census.h
+libstacktally_a_SOURCES += src/view/census_json.c
+libstacktally_a_SOURCES += src/view/census_text.c
+libstacktally_a_SOURCES += src/view/top.c
+libstacktally_a_SOURCES += src/view/top.h
+libstacktally_a_SOURCES += src/view/top_rows.c
 libstacktally_a_SOURCES += include/stacktally/view.h
 libstacktally_a_SOURCES += src/view/balance.c
 libstacktally_a_SOURCES += src/view/callers.c

@@ -16,6 +16,8 @@ void print_basis(const struct view_output *out, const struct profile *profile,
 void print_omissions(const struct view_output *out, const struct profile *profile,
 		     enum profile_scope scope, size_t rows);
 
+void print_notes(const struct view_output *out, const struct profile *profile);
+
 /* The causes of unsampled time with their remedies, and the recording's notes. */
 void print_caveats(const struct view_output *out, const struct profile *profile);
 
@@ -56,6 +58,11 @@ void json_add_spreads(json_t *object, const struct profile_tally *tally,
 
 /* How evenly the ranks and a team's threads are loaded, if there are any. */
 void print_balance(const struct view_output *out, const struct profile *profile);
+
+/* ---- summary.c ---- */
+
+/* The hottest place of a row by cost, and where else its time goes. Free it. */
+char *row_hottest(const struct profile *profile, const struct profile_row *row);
 
 /* ---- data.c ---- */
 

@@ -37,7 +37,7 @@ static void append_elsewhere(GString *text, const struct profile *profile,
 				       text->len ? "; " : "", 100 * called);
 }
 
-static char *hottest(const struct profile *profile, const struct profile_row *row)
+char *row_hottest(const struct profile *profile, const struct profile_row *row)
 {
 	GString *text = g_string_new(NULL);
 
@@ -62,7 +62,7 @@ static void add_library(struct view_grid *grid, const struct profile *profile,
 			const struct profile_row *row, double basis_ns)
 {
 	enum view_style style = row->kind == PROFILE_ROW_IDLE ? VIEW_DIM : VIEW_PLAIN;
-	g_autofree char *place = hottest(profile, row);
+	g_autofree char *place = row_hottest(profile, row);
 
 	view_grid_cell(grid, style == VIEW_PLAIN ? VIEW_CYAN : style, "%s",
 		       row->library == PROFILE_NONE ? row->name
