@@ -421,6 +421,14 @@ enum profile_by {
 	PROFILE_BY_FUNCTION_COST,
 };
 
+/* A node's function, or else its library. */
+static inline uint32_t profile_node_id(const struct profile *profile, enum profile_by by,
+				       uint32_t node)
+{
+	return by == PROFILE_BY_FUNCTION ? profile_node_frame(profile, node)->function
+					 : profile_node_function(profile, node)->library;
+}
+
 /* The rows of PROFILE_BY_COST that are no library follow the libraries' ids. */
 enum profile_extra_row {
 	PROFILE_EXTRA_IDLE,
@@ -553,13 +561,14 @@ struct profile_stay {
 		uint32_t cell;
 		uint64_t wall_ns;
 	} parts[PROFILE_STAY_PARTS];
-	uint32_t first_span; /* private */
+	uint32_t first_span, last_span; /* private */
 };
 
 /* An array of struct profile_stay: those in a library or function of at least `min_ns`, the
  * doubtful ones last, and else the longest first. Of nested stays with the same samples it has the
- * innermost. Runtimes, and loops that hold nearly all of a thread's time, have none. Only the first
- * `detailed` have `parts`. Needs PROFILE_STAYS or PROFILE_TIMELINE. */
+ * innermost. There are none in a runtime, in a program as a library, or in a loop that holds nearly
+ * all of a thread's time. Only the first `detailed` have `parts`. Needs a loaded profile with
+ * PROFILE_STAYS or PROFILE_TIMELINE. */
 GArray *profile_stays(const struct profile *profile, enum profile_by by, uint64_t min_ns,
 		      size_t detailed);
 

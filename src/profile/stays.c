@@ -10,40 +10,55 @@
 #define LOOP_SHARE 0.9
 
 /* A stay is doubtful if chance alone gives one like it in more recordings than this. */
-#define DOUBT 0.05
+#define DOUBT 0.01
+
+/* Where a stack first enters one library or function. */
+struct call {
+	uint32_t key;
+	uint32_t
+		from; /* the calling node; PROFILE_NONE for inlined code, where it keeps changing */
+	uint32_t node;
+};
+
+/* A stack's calls, outermost first. */
+struct path {
+	uint32_t first, length;
+};
+
+/* How far a thread has got. */
+struct position {
+	struct profile_time time;
+	uint64_t samples;
+	uint64_t look_ns; /* the last so far */
+};
 
 /* A stay that may go on. */
 struct visit {
-	uint32_t node, key;
-	uint32_t first_span;
-	uint64_t before_ns; /* the last look before it */
-	uint64_t
-		proven_ns; /* by when a stay that surely is long enough has begun and ended in it */
-	struct profile_time time;
-	uint32_t samples;
+	uint32_t node, first_span;
+	struct position before;
 };
 
-/* All of the current thread's visits to one library or function. */
+/* One thread's use of one library or function. */
 struct usage {
-	double wall_ns;
-	double visits;
+	uint32_t thread;
+	double wall_ns, samples;
 };
 
 struct finder {
 	const struct profile *profile;
 	const struct profile_span *spans;
-	uint32_t *next_span; /* of the same thread */
-	struct link *links;
-	enum profile_by by;
+	uint32_t *first_span, *next_span; /* by thread and by span; seen ones only */
 	uint64_t min_ns;
-	GHashTable *proofs; /* first span to the end of a sure stay in a function */
+	GHashTable *proofs; /* from the last span of a sure stay to its first */
 
-	GArray *stays;
-	GArray *open, *path;
-	struct usage *usages;	  /* by key */
-	GArray *used;		  /* keys */
-	size_t depth;		  /* how much of `path` is in use */
-	uint64_t look_ns, end_ns; /* of its last span */
+	struct path *paths; /* by state */
+	GArray *calls, *stays;
+
+	/* The current thread. */
+	uint32_t thread;
+	struct position position;
+	uint32_t proven_span; /* 1 more than the latest that began a sure stay, or 0 */
+	GArray *open;
 };
 
 /* The cell that a span counts in, or NULL if a filter drops it. */
@@ -54,9 +69,87 @@ static const struct profile_cell *cell_of(const struct finder *finder, uint32_t 
 	return cell == PROFILE_NONE ? NULL : &finder->profile->cells[cell];
 }
 
+/* ---- Paths ---- */
+
+static bool can_stay_in(const struct profile *profile, enum profile_by by, uint32_t node)
+{
+	if (by == PROFILE_BY_LIBRARY)
+		return profile_node_library(profile, node)->role == PROFILE_ROLE_LIBRARY;
+	return store_charge(profile, node)->caller == node;
+}
+
+static struct path trace_path(struct finder *finder, enum profile_by by, const struct link *links,
+			      uint32_t innermost)
+{
+	const struct profile *profile = finder->profile;
+	struct path path = { finder->calls->len, 0 };
+
+	for (uint32_t node = innermost; node != PROFILE_NONE; node = links[node].next)
+		path.length += links[node].first && can_stay_in(profile, by, node);
+	g_array_set_size(finder->calls, path.first + path.length);
+	for (uint32_t node = innermost, i = path.length; i > 0; node = links[node].next) {
+		bool inlined = profile_node_frame(profile, node)->inlined;
+
+		if (links[node].first && can_stay_in(profile, by, node))
+			g_array_index(finder->calls, struct call, path.first + --i) =
+				(struct call){ links[node].key,
+					       inlined ? PROFILE_NONE : profile->nodes[node].parent,
+					       node };
+	}
+	return path;
+}
+
+/* A thread that pauses is back in its loop, and so in no call. */
+static void trace_paths(struct finder *finder, enum profile_by by, size_t key_count)
+{
+	const struct profile *profile = finder->profile;
+	const struct store *store = store_of(profile);
+	g_autofree uint32_t *keys = frame_keys(profile, by);
+	g_autofree struct link *links = link_nodes(profile, keys, key_count);
+	g_autofree uint32_t *traced = ids_none(profile->node_count); /* a state with that path */
+
+	for (size_t i = 0; i < store->states->len; i++) {
+		uint32_t cell = store->cell_of_state[i];
+
+		if (cell == PROFILE_NONE || profile->cells[cell].pause)
+			continue;
+
+		uint32_t node = store_charge(profile, store_state(store, i)->stack)->caller;
+
+		if (node == PROFILE_NONE)
+			continue;
+		finder->paths[i] = traced[node] == PROFILE_NONE
+					   ? trace_path(finder, by, links, node)
+					   : finder->paths[traced[node]];
+		traced[node] = i;
+	}
+}
+
+static const struct call *calls_of(const struct finder *finder, struct path path)
+{
+	return &g_array_index(finder->calls, struct call, path.first);
+}
+
+static uint32_t shared_calls(const struct finder *finder, struct path a, struct path b)
+{
+	uint32_t count = 0, most = MIN(a.length, b.length);
+
+	if (a.first == b.first)
+		return most;
+	while (count < most && calls_of(finder, a)[count].key == calls_of(finder, b)[count].key &&
+	       calls_of(finder, a)[count].from == calls_of(finder, b)[count].from)
+		count++;
+	return count;
+}
+
+/* ---- Following a thread ---- */
+
 /* A sleep's span has many looks. The time of its last is not kept, so be generous. */
 static uint64_t last_look_ns(const struct finder *finder, const struct profile_span *span)
 {
+	if (span->looks == 1 || span->time.blocked_ns == 0)
+		return span->start_ns;
+
 	double length_ns = (double)(span->end_ns - span->start_ns);
 	double period_ns =
 		span->looks ? length_ns / span->looks : 1e9 / MAX(finder->profile->run.rate_hz, 1);
@@ -64,178 +157,138 @@ static uint64_t last_look_ns(const struct finder *finder, const struct profile_s
 	return span->start_ns + (uint64_t)MAX(length_ns - 2 * period_ns, 0);
 }
 
-static void add_stay(struct finder *finder, const struct visit *visit, uint32_t thread)
+static void end_visit(struct finder *finder, const struct visit *visit, uint32_t last_span)
 {
+	const struct position *now = &finder->position, *before = &visit->before;
 	uint64_t start_ns = finder->spans[visit->first_span].start_ns;
+	uint64_t end_ns = finder->spans[last_span].end_ns;
+
+	if (end_ns < start_ns + finder->min_ns || now->look_ns <= start_ns)
+		return;
+
 	struct profile_stay stay = {
-		.thread = thread,
+		.thread = finder->thread,
 		.node = visit->node,
 		.start_ns = start_ns,
-		.length_ns = finder->end_ns - start_ns,
-		.least_ns = finder->look_ns - start_ns,
-		.most_ns = finder->end_ns - visit->before_ns,
-		.time = visit->time,
-		.samples = visit->samples,
-		.doubtful = visit->proven_ns > finder->end_ns,
+		.length_ns = end_ns - start_ns,
+		.least_ns = now->look_ns - start_ns,
+		.most_ns = end_ns - MIN(before->look_ns, start_ns),
+		.time = { now->time.cpu_ns - before->time.cpu_ns,
+			  now->time.runnable_ns - before->time.runnable_ns,
+			  now->time.blocked_ns - before->time.blocked_ns },
+		.samples = now->samples - before->samples,
+		.doubtful = finder->proven_span <= visit->first_span,
 		.first_span = visit->first_span,
+		.last_span = last_span,
 	};
 
-	/* One look at running code says nothing of how long it ran. */
-	if (stay.length_ns >= finder->min_ns && stay.least_ns > 0)
-		table_add(finder->stays, &stay);
+	table_add(finder->stays, &stay);
 }
 
-/* Ends the open visits but the first `kept`. Each hands its sums to the one around it. */
-static void leave(struct finder *finder, size_t kept, uint32_t thread)
+/* Only the calls that the next span shares are followed, unless this one is long enough alone. */
+static void take_span(struct finder *finder, uint32_t index)
 {
-	struct visit *open = (struct visit *)finder->open->data;
-	uint32_t inner_span = PROFILE_NONE;
+	const struct profile_span *span = &finder->spans[index];
+	uint32_t next = finder->next_span[index];
+	struct path path = finder->paths[span->cell];
+	uint32_t kept =
+		next == PROFILE_NONE
+			? 0
+			: shared_calls(finder, path, finder->paths[finder->spans[next].cell]);
+	uint64_t look_ns = last_look_ns(finder, span);
+	bool long_sleep =
+		look_ns > span->start_ns && span->end_ns - span->start_ns >= finder->min_ns;
 
-	for (size_t i = finder->open->len; i-- > kept;) {
-		struct usage *usage = &finder->usages[open[i].key];
+	for (size_t i = finder->open->len; i < (long_sleep ? path.length : kept); i++)
+		table_add(finder->open, &(struct visit){ calls_of(finder, path)[i].node, index,
+							 finder->position });
+	profile_time_add(&finder->position.time, &span->time);
+	finder->position.samples++;
+	finder->position.look_ns = look_ns;
 
-		if (usage->visits++ == 0)
-			table_add(finder->used, &open[i].key);
-		usage->wall_ns += (double)profile_wall_ns(&open[i].time);
-		if (open[i].first_span != inner_span)
-			add_stay(finder, &open[i], thread);
-		inner_span = open[i].first_span;
-		if (i > 0) {
-			profile_time_add(&open[i - 1].time, &open[i].time);
-			open[i - 1].samples += open[i].samples;
-			open[i - 1].proven_ns = MIN(open[i - 1].proven_ns, open[i].proven_ns);
-		}
-	}
+	uint32_t proof = long_sleep ? index : ids_find(finder->proofs, (uintptr_t)index);
+	const struct visit *open = (const struct visit *)finder->open->data;
+
+	finder->proven_span = MAX(finder->proven_span, proof + 1);
+	for (size_t i = kept; i < finder->open->len; i++)
+		if (i + 1 == finder->open->len || open[i].first_span != open[i + 1].first_span)
+			end_visit(finder, &open[i], index);
 	g_array_set_size(finder->open, kept);
 }
 
-static bool can_stay_in(const struct finder *finder, uint32_t node)
-{
-	if (finder->by == PROFILE_BY_LIBRARY)
-		return finder->profile->libraries[finder->links[node].key].role ==
-		       PROFILE_ROLE_LIBRARY;
-	return store_charge(finder->profile, node)->caller == node;
-}
+/* ---- Judging ---- */
 
-/* Sets `path` to the nodes at which the cell's stack enters code outside the runtimes, innermost
- * first. A thread that pauses is back in its loop. */
-static void find_path(struct finder *finder, const struct profile_cell *cell)
+static void add_usage(const struct finder *finder, struct usage *usages, uint32_t state)
 {
-	const struct profile *profile = finder->profile;
-	uint32_t node =
-		cell && !cell->pause ? store_charge(profile, cell->stack)->caller : PROFILE_NONE;
-	size_t count = 0;
+	const struct profile_cell *cell = store_state(store_of(finder->profile), state);
+	struct path path = finder->paths[state];
 
-	for (; node != PROFILE_NONE; node = finder->links[node].next) {
-		if (!finder->links[node].first || !can_stay_in(finder, node))
-			continue;
-		if (count == finder->path->len)
-			g_array_set_size(finder->path, 2 * count + 1);
-		g_array_index(finder->path, uint32_t, count++) = node;
+	for (size_t i = 0; i < path.length; i++) {
+		struct usage *usage = &usages[calls_of(finder, path)[i].key];
+
+		if (usage->thread != cell->thread)
+			*usage = (struct usage){ .thread = cell->thread };
+		usage->wall_ns += (double)profile_wall_ns(&cell->time);
+		usage->samples += (double)cell->samples;
 	}
-	finder->depth = count;
-}
-
-/* The same library or function, called from the same place. */
-static bool same_call(const struct finder *finder, const struct visit *visit, uint32_t node)
-{
-	const struct profile_node *nodes = finder->profile->nodes;
-
-	if (visit->key != finder->links[node].key)
-		return false;
-
-	/* Inlined code's caller is at another address with each instruction. */
-	return nodes[visit->node].parent == nodes[node].parent ||
-	       profile_node_frame(finder->profile, node)->inlined;
-}
-
-/* When a surely unbroken stretch of the wanted length ends, if one begins with this span. */
-static uint64_t proven_end_ns(const struct finder *finder, uint32_t index)
-{
-	const struct profile_span *span = &finder->spans[index];
-
-	if (span->looks != 1 && span->end_ns - span->start_ns >= finder->min_ns)
-		return span->end_ns;
-	return (uintptr_t)g_hash_table_lookup(finder->proofs, GUINT_TO_POINTER(index))
-		       ?: UINT64_MAX;
-}
-
-static void take_span(struct finder *finder, uint32_t index, uint32_t thread)
-{
-	const struct profile_span *span = &finder->spans[index];
-	const uint32_t *path = (const uint32_t *)finder->path->data;
-	size_t kept = 0;
-
-	while (kept < MIN(finder->open->len, finder->depth) &&
-	       same_call(finder, &g_array_index(finder->open, struct visit, kept),
-			 path[finder->depth - 1 - kept]))
-		kept++;
-	leave(finder, kept, thread);
-	g_array_set_size(finder->open, finder->depth);
-
-	struct visit *open = (struct visit *)finder->open->data;
-
-	for (size_t i = kept; i < finder->depth; i++) {
-		uint32_t node = path[finder->depth - 1 - i];
-
-		open[i] = (struct visit){ node, finder->links[node].key, index,
-					  MIN(finder->look_ns, span->start_ns),
-					  .proven_ns = UINT64_MAX };
-	}
-	finder->look_ns = last_look_ns(finder, span);
-	finder->end_ns = span->end_ns;
-	if (finder->depth == 0)
-		return;
-
-	struct visit *innermost = &open[finder->depth - 1];
-
-	profile_time_add(&innermost->time, &span->time);
-	innermost->samples++;
-	innermost->proven_ns = MIN(innermost->proven_ns, proven_end_ns(finder, index));
 }
 
 /* Drops the thread's loops from its stays, which begin at `first`, and weighs the rest's doubt. */
-static void judge(struct finder *finder, size_t first, double thread_ns)
+static void judge(struct finder *finder, enum profile_by by, const struct usage *usages,
+		  size_t first)
 {
+	const struct profile *profile = finder->profile;
 	struct profile_stay *stays = (struct profile_stay *)finder->stays->data;
+	double thread_ns = (double)store_thread(store_of(profile), finder->thread)->wall_ns;
 	size_t kept = first;
 
 	for (size_t i = first; i < finder->stays->len; i++) {
-		const struct usage *usage = &finder->usages[finder->links[stays[i].node].key];
+		const struct usage *usage = &usages[profile_node_id(profile, by, stays[i].node)];
 		double share = usage->wall_ns / thread_ns;
 
 		if (share > LOOP_SHARE)
 			continue;
 		stays[i].doubtful &=
-			usage->visits * pow(share, (double)stays[i].samples - 1) > DOUBT;
+			usage->samples * pow(share, (double)stays[i].samples - 1) > DOUBT;
 		stays[kept++] = stays[i];
 	}
 	g_array_set_size(finder->stays, kept);
-	for (size_t i = 0; i < finder->used->len; i++)
-		finder->usages[g_array_index(finder->used, uint32_t, i)] = (struct usage){ 0 };
-	g_array_set_size(finder->used, 0);
 }
 
-/* Unsampled time is like the time between two samples: it neither proves nor breaks a stay. */
-static bool is_seen(const struct finder *finder, uint32_t span)
+static GArray *find_stays(struct finder *finder, enum profile_by by)
 {
-	return store_state(store_of(finder->profile), finder->spans[span].cell)->cause ==
-	       PROFILE_SEEN;
-}
+	const struct profile *profile = finder->profile;
+	const struct store *store = store_of(profile);
+	size_t key_count = MAX(profile->library_count, profile->function_count);
+	g_autofree struct path *paths = g_new0(struct path, store->states->len);
+	g_autofree struct usage *usages = g_new0(struct usage, key_count);
+	g_autofree uint32_t *state_of_cell = ids_none(profile->cell_count);
+	g_autoptr(GArray) calls = table_new(struct call);
+	g_autoptr(GArray) open = table_new(struct visit);
 
-static void follow_thread(struct finder *finder, uint32_t thread, uint32_t span)
-{
-	size_t first = finder->stays->len;
+	finder->paths = paths;
+	finder->calls = calls;
+	finder->open = open;
+	finder->stays = table_new(struct profile_stay);
+	trace_paths(finder, by, key_count);
+	for (size_t i = 0; i < store->states->len; i++)
+		if (store->cell_of_state[i] != PROFILE_NONE)
+			state_of_cell[store->cell_of_state[i]] = i;
+	for (uint32_t id = 0; id < profile->thread_count; id++) {
+		const struct thread_state *thread = store_thread(store, id);
+		size_t first = finder->stays->len;
 
-	finder->look_ns = UINT64_MAX;
-	for (; span != PROFILE_NONE; span = finder->next_span[span]) {
-		if (is_seen(finder, span)) {
-			find_path(finder, cell_of(finder, span));
-			take_span(finder, span, thread);
-		}
+		finder->thread = id;
+		finder->position = (struct position){ .look_ns = UINT64_MAX };
+		finder->proven_span = 0;
+		for (uint32_t span = finder->first_span[id]; span != PROFILE_NONE;
+		     span = finder->next_span[span])
+			take_span(finder, span);
+		for (size_t i = 0; i < thread->cell_count; i++)
+			add_usage(finder, usages, state_of_cell[thread->first_cell + i]);
+		judge(finder, by, usages, first);
 	}
-	leave(finder, 0, thread);
-	judge(finder, first, (double)store_thread(store_of(finder->profile), thread)->wall_ns);
+	return finder->stays;
 }
 
 static int longest_first(gconstpointer a, gconstpointer b)
@@ -262,9 +315,6 @@ static void find_parts(const struct finder *finder, struct profile_stay *stay)
 	uint32_t span = stay->first_span;
 
 	for (uint64_t left = stay->samples; left > 0; span = finder->next_span[span]) {
-		if (!is_seen(finder, span))
-			continue;
-
 		const struct profile_cell *cell = cell_of(finder, span);
 		uint32_t charged = profile_charged_node(profile, cell->stack);
 		uint32_t id = ids_intern(
@@ -281,67 +331,60 @@ static void find_parts(const struct finder *finder, struct profile_stay *stay)
 	       MIN(parts->len, PROFILE_STAY_PARTS) * sizeof(*stay->parts));
 }
 
-static GArray *find_stays(const struct profile *profile, enum profile_by by, uint64_t min_ns,
-			  size_t detailed, GHashTable *proofs)
+/* Unsampled time is like the time between two samples: it neither proves nor breaks a stay. */
+static void chain_spans(struct finder *finder)
 {
-	const struct store *store = store_of(profile);
-	size_t key_count = MAX(profile->library_count, profile->function_count);
-	g_autofree uint32_t *keys = frame_keys(profile, by);
-	g_autofree struct link *links = link_nodes(profile, keys, key_count);
-	g_autofree uint32_t *first_span = ids_none(profile->thread_count);
-	g_autofree uint32_t *next_span = g_new(uint32_t, store->history->len);
-	g_autofree struct usage *usages = g_new0(struct usage, key_count);
-	g_autoptr(GArray) open = table_new(struct visit);
-	g_autoptr(GArray) path = table_new(uint32_t);
-	g_autoptr(GArray) used = table_new(uint32_t);
-	struct finder finder = {
-		.profile = profile,
-		.spans = (const struct profile_span *)store->history->data,
-		.next_span = next_span,
-		.links = links,
-		.by = by,
-		.min_ns = min_ns,
-		.proofs = proofs,
-		.stays = table_new(struct profile_stay),
-		.open = open,
-		.path = path,
-		.usages = usages,
-		.used = used,
-	};
+	const struct store *store = store_of(finder->profile);
+	g_autofree uint32_t *threads = ids_none(store->states->len);
 
+	for (size_t i = 0; i < store->states->len; i++)
+		if (store_state(store, i)->cause == PROFILE_SEEN)
+			threads[i] = store_state(store, i)->thread;
 	for (size_t i = store->history->len; i-- > 0;) {
-		uint32_t *first = &first_span[store_state(store, finder.spans[i].cell)->thread];
+		uint32_t thread = threads[finder->spans[i].cell];
 
-		next_span[i] = *first;
-		*first = i;
+		if (thread != PROFILE_NONE) {
+			finder->next_span[i] = finder->first_span[thread];
+			finder->first_span[thread] = i;
+		}
 	}
-	for (size_t i = 0; i < profile->thread_count; i++)
-		if (store_thread(store, i)->cell_count)
-			follow_thread(&finder, i, first_span[i]);
-	g_array_sort(finder.stays, longest_first);
-	for (size_t i = 0; i < MIN(finder.stays->len, detailed); i++)
-		find_parts(&finder, &g_array_index(finder.stays, struct profile_stay, i));
-	return finder.stays;
+}
+
+/* A few samples in a busy library prove little, but not so in one rare function of it. */
+static void prove_by_functions(struct finder *finder)
+{
+	g_autoptr(GArray) stays = find_stays(finder, PROFILE_BY_FUNCTION);
+
+	for (size_t i = 0; i < stays->len; i++) {
+		const struct profile_stay *stay = &g_array_index(stays, struct profile_stay, i);
+
+		if (!stay->doubtful)
+			ids_add(finder->proofs, (uintptr_t)stay->last_span, stay->first_span);
+	}
 }
 
 GArray *profile_stays(const struct profile *profile, enum profile_by by, uint64_t min_ns,
 		      size_t detailed)
 {
+	const GArray *history = store_of(profile)->history;
+	g_autofree uint32_t *first_span = ids_none(profile->thread_count);
+	g_autofree uint32_t *next_span = g_new(uint32_t, history->len);
 	g_autoptr(GHashTable) proofs = ids_new();
+	struct finder finder = { .profile = profile,
+				 .spans = (const struct profile_span *)history->data,
+				 .first_span = first_span,
+				 .next_span = next_span,
+				 .min_ns = min_ns,
+				 .proofs = proofs };
 
-	/* A few samples in a busy library prove little, but not so in one rare function of it. */
-	if (by == PROFILE_BY_LIBRARY) {
-		g_autoptr(GArray) inner =
-			find_stays(profile, PROFILE_BY_FUNCTION, min_ns, 0, proofs);
+	chain_spans(&finder);
+	if (by == PROFILE_BY_LIBRARY)
+		prove_by_functions(&finder);
 
-		for (size_t i = 0; i < inner->len; i++) {
-			const struct profile_stay *stay =
-				&g_array_index(inner, struct profile_stay, i);
+	GArray *stays = find_stays(&finder, by);
 
-			if (!stay->doubtful)
-				g_hash_table_insert(proofs, GUINT_TO_POINTER(stay->first_span),
-						    (gpointer)(stay->start_ns + stay->length_ns));
-		}
-	}
-	return find_stays(profile, by, min_ns, detailed, proofs);
+	g_array_sort(stays, longest_first);
+	for (size_t i = 0; i < MIN(stays->len, detailed); i++)
+		find_parts(&finder, &g_array_index(stays, struct profile_stay, i));
+	return stays;
 }

@@ -1,12 +1,12 @@
 /* report --slow */
 #include "report.h"
 
-/* The frames from the stay's call to where a part's time is charged, outermost first. */
-static GPtrArray *part_functions(const struct profile *profile, const struct profile_stay *stay,
-				 const struct profile_cell *cell)
+/* The functions from the stay's call to the one that a part's time is charged to. Free it. */
+static char *part_stack(const struct profile *profile, enum profile_by by,
+			const struct profile_stay *stay, const struct profile_cell *cell)
 {
-	GPtrArray *names = g_ptr_array_new();
-	uint32_t entry = profile_node_frame(profile, stay->node)->function;
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+	GString *stack = g_string_new(NULL);
 	size_t count = 0;
 
 	for (uint32_t node = profile_charged_node(profile, cell->stack); node != PROFILE_NONE;
@@ -15,26 +15,13 @@ static GPtrArray *part_functions(const struct profile *profile, const struct pro
 
 		if (names->len == 0 || names->pdata[names->len - 1] != name)
 			g_ptr_array_add(names, (gpointer)name);
-		if (profile_node_frame(profile, node)->function == entry)
+		if (profile_node_id(profile, by, node) == profile_node_id(profile, by, stay->node))
 			count = names->len;
 	}
-
-	/* A library may be entered through several functions from one call site. */
-	GPtrArray *outermost_first = g_ptr_array_new();
-
-	for (size_t i = count ?: 1; i-- > 0;)
-		g_ptr_array_add(outermost_first, names->pdata[i]);
-	g_ptr_array_add(outermost_first, NULL);
-	g_ptr_array_unref(names);
-	return outermost_first;
-}
-
-static char *part_stack(const struct profile *profile, const struct profile_stay *stay,
-			const struct profile_cell *cell)
-{
-	g_autoptr(GPtrArray) names = part_functions(profile, stay, cell);
-
-	return g_strjoinv(" > ", (char **)names->pdata);
+	while (count-- > 0)
+		g_string_append_printf(stack, "%s%s", (const char *)names->pdata[count],
+				       count ? " > " : "");
+	return g_string_free(stack, FALSE);
 }
 
 static char *part_state(const struct profile *profile, const struct profile_cell *cell)
@@ -43,20 +30,14 @@ static char *part_state(const struct profile *profile, const struct profile_cell
 					  : profile_wait_text(&profile->waits[cell->wait]);
 }
 
-static uint32_t stay_id(const struct profile *profile, enum profile_by by,
-			const struct profile_stay *stay)
-{
-	return by == PROFILE_BY_FUNCTION ? profile_node_frame(profile, stay->node)->function
-					 : profile_node_function(profile, stay->node)->library;
-}
-
-static json_t *parts_json(const struct profile *profile, const struct profile_stay *stay)
+static json_t *parts_json(const struct profile *profile, enum profile_by by,
+			  const struct profile_stay *stay)
 {
 	json_t *parts = json_array();
 
 	for (size_t i = 0; i < PROFILE_STAY_PARTS && stay->parts[i].wall_ns; i++) {
 		const struct profile_cell *cell = &profile->cells[stay->parts[i].cell];
-		g_autofree char *stack = part_stack(profile, stay, cell);
+		g_autofree char *stack = part_stack(profile, by, stay, cell);
 		g_autofree char *state = part_state(profile, cell);
 
 		json_array_append_new(parts, json_pack("{so ss ss}", "wall_s",
@@ -70,7 +51,7 @@ static json_t *stay_json(const struct profile *profile, const struct view_option
 			 const struct profile_stay *stay)
 {
 	const struct profile_thread *thread = &profile->threads[stay->thread];
-	json_t *row = json_object(), *parts = parts_json(profile, stay);
+	json_t *row = json_object(), *parts = parts_json(profile, options->by, stay);
 	const struct {
 		const char *key;
 		uint64_t ns;
@@ -81,7 +62,7 @@ static json_t *stay_json(const struct profile *profile, const struct view_option
 		{ "blocked_s", stay->time.blocked_ns },
 	};
 
-	json_add_name(row, profile, options->by, stay_id(profile, options->by, stay));
+	json_add_name(row, profile, options->by, profile_node_id(profile, options->by, stay->node));
 	for (size_t i = 0; i < G_N_ELEMENTS(times); i++)
 		json_object_set_new(row, times[i].key, json_seconds((double)times[i].ns));
 	json_object_update_new(
@@ -100,7 +81,7 @@ static void print_stay(const struct view_output *out, const struct profile *prof
 		       enum profile_by by, const struct profile_stay *stay)
 {
 	const struct profile_thread *thread = &profile->threads[stay->thread];
-	uint32_t id = stay_id(profile, by, stay);
+	uint32_t id = profile_node_id(profile, by, stay->node);
 	const char *home = id_home(profile, by, id);
 
 	view_paragraph(out, stay->doubtful ? VIEW_DIM : VIEW_BOLD,
@@ -112,7 +93,7 @@ static void print_stay(const struct view_output *out, const struct profile *prof
 		       thread->tid, thread->name);
 	for (size_t i = 0; i < PROFILE_STAY_PARTS && stay->parts[i].wall_ns; i++) {
 		const struct profile_cell *cell = &profile->cells[stay->parts[i].cell];
-		g_autofree char *stack = part_stack(profile, stay, cell);
+		g_autofree char *stack = part_stack(profile, by, stay, cell);
 		g_autofree char *state = part_state(profile, cell);
 
 		view_paragraph(out, VIEW_PLAIN, "    %.0f%%  %s: %s",
@@ -139,7 +120,7 @@ static void print_offenders(const struct view_output *out, const struct profile 
 
 	for (size_t i = 0; i < stays->len; i++) {
 		const struct profile_stay *stay = &g_array_index(stays, struct profile_stay, i);
-		uint32_t id = stay_id(profile, options->by, stay);
+		uint32_t id = profile_node_id(profile, options->by, stay->node);
 		struct offender *offender = g_hash_table_lookup(by_id, GUINT_TO_POINTER(id));
 
 		if (!offender) {
