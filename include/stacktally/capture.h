@@ -99,7 +99,7 @@ enum capture_file_kind {
 
 /* An executable mapping. */
 struct capture_mapping {
-	uint64_t start, end, offset;
+	uint64_t start, end, offset, inode;
 	uint32_t file; /* 0 for anonymous code */
 };
 

@@ -9,6 +9,7 @@ struct unwind_mapping {
 	uint64_t start, end;
 	uint64_t bias; /* target address minus ELF address */
 	struct image *image;
+	uint64_t inode; /* as the target's maps have it; unwinding does not need it */
 };
 
 /* One generation of a process's executable mappings. */

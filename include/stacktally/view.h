@@ -171,6 +171,9 @@ struct view_diff_options {
 size_t view_diff(FILE *file, const struct profile *before, const struct profile *after,
 		 const struct view_diff_options *options);
 
+/* The counted calls and the slow ones among them, as text or JSON. */
+void view_calls(FILE *file, const struct profile *profile, enum view_format format);
+
 /* The "summary" object of the JSON reports. */
 json_t *view_summary_json(const struct profile *profile);
 

@@ -145,7 +145,8 @@ static void send_code(struct tracer *tracer, pid_t pid, const GArray *code)
 		const struct code *entry = &g_array_index(code, struct code, i);
 
 		list[i] = (struct capture_mapping){ entry->mapping.start, entry->mapping.end,
-						    entry->mapping.offset, entry->file };
+						    entry->mapping.offset, entry->mapping.inode,
+						    entry->file };
 	}
 	channel_send(&tracer->channel,
 		     &(struct capture_event){ .kind = CAPTURE_EVENT_MAPPINGS, .pid = pid },

@@ -110,6 +110,10 @@ int cli_doctor(int argc, char **argv);
  * their errno, and sets `error` as proc_explain_refusal() does for that child. */
 int cli_probe(enum proc_access need, GError **error);
 
+/* ---- calls.c ---- */
+
+int cli_calls(int argc, char **argv);
+
 /* ---- reading.c ---- */
 
 #define CLI_DEFAULT_RECORDING "stacktally.tally"
@@ -139,7 +143,8 @@ void cli_reading_clear(struct cli_reading *reading);
 /* The paths that match, or NULL if none does. Free them. */
 char **cli_glob(const char *pattern);
 
-/* The values of --format, --clock and --limit, each NULL if it was not given. They exit if it is bad. */
+/* The values of --format, --clock and --limit, each NULL if it was not given. They exit if it is
+ * bad. */
 enum view_format cli_format(const char *value);
 enum profile_clock cli_clock(const char *value);
 size_t cli_limit(const char *value, size_t otherwise);

@@ -11,6 +11,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "record", cli_record, "Sample a program and print what each library costs" },
+	{ "calls", cli_calls, "Count and time the calls of chosen functions" },
 
 	{ "report", cli_report, "Show where the time of a recording went" },
 	{ "diff", cli_diff, "Compare two recordings" },

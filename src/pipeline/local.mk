@@ -10,3 +10,8 @@ libstacktally_a_SOURCES += src/pipeline/roster.c
 libstacktally_a_SOURCES += src/pipeline/roster.h
 libstacktally_a_SOURCES += src/pipeline/weights.c
 libstacktally_a_SOURCES += src/pipeline/weights.h
+
+# Counting calls
+libstacktally_a_SOURCES += src/pipeline/counted.h src/pipeline/counting.c src/pipeline/counting.h
+libstacktally_a_SOURCES += src/pipeline/matching.c src/pipeline/probes.c src/pipeline/slots.c
+libstacktally_a_SOURCES += src/pipeline/trail.c src/pipeline/watch.c

@@ -1,4 +1,5 @@
 /* Turns the tracer's events into a recording. */
+#include "counting.h"
 #include "roster.h"
 #include "waits.h"
 
@@ -17,6 +18,7 @@ struct pipeline {
 	struct capture *capture;
 	struct unwinder *unwinder;
 	struct wait_namer *namer;
+	struct counting *counting; /* or NULL */
 	struct roster roster;
 	char *command;
 	int64_t started_unix_ns;
@@ -39,14 +41,20 @@ void pipeline_continue(struct pipeline *pipeline, int fd, struct profile *live)
 	pipeline->books.writer = profile_writer_new(fd, live, &run);
 }
 
+static uint32_t recorded_thread(void *pipeline, struct roster_thread *thread, uint64_t time_ns);
+
 struct pipeline *pipeline_start(const struct pipeline_options *options, GError **error)
 {
 	const struct capture_options *target = &options->capture;
-	struct capture *capture = capture_start(target, error);
+	struct counting *counting = NULL;
+	struct capture *capture;
 	struct rlimit limit;
 
-	if (!capture)
+	if ((options->calls && !(counting = counting_new(error))) ||
+	    !(capture = capture_start(target, error))) {
+		counting_free(counting);
 		return NULL;
+	}
 
 	/* Every library comes as a descriptor. The command has been started with the old limit. */
 	getrlimit(RLIMIT_NOFILE, &limit);
@@ -60,6 +68,7 @@ struct pipeline *pipeline_start(const struct pipeline_options *options, GError *
 		.capture = capture,
 		.unwinder = unwinder_new(),
 		.namer = wait_namer_new(),
+		.counting = counting,
 		.command = target->command ? g_strjoinv(" ", target->command)
 					   : proc_command(target->pids[0]),
 		.started_unix_ns = (g_get_real_time() - g_get_monotonic_time()) * 1000 +
@@ -70,6 +79,11 @@ struct pipeline *pipeline_start(const struct pipeline_options *options, GError *
 		wait_namer_be_exact(pipeline->namer);
 	roster_init(&pipeline->roster, &options->search);
 	pipeline_continue(pipeline, options->fd, options->live);
+	if (counting)
+		counting_start(counting,
+			       &(struct counting_host){ options, capture, &pipeline->roster,
+							pipeline->books.writer, recorded_thread,
+							pipeline });
 	return pipeline;
 }
 
@@ -111,6 +125,12 @@ static void open_ledger(struct pipeline *pipeline, struct roster_thread *thread,
 		profile_write_thread_name(writer, thread->id, thread->name);
 	}
 	thread->renamed = false;
+}
+
+static uint32_t recorded_thread(void *pipeline, struct roster_thread *thread, uint64_t time_ns)
+{
+	open_ledger(pipeline, thread, time_ns);
+	return thread->id;
 }
 
 static void hint_stack(struct pipeline *pipeline, struct roster_thread *thread, uint64_t time_ns,
@@ -169,6 +189,8 @@ static void add_sample(struct pipeline *pipeline, const struct capture_event *ev
 		ledger_add_unweighed(thread->ledger, &entry);
 	else
 		ledger_add(thread->ledger, &entry);
+	if (pipeline->counting)
+		counting_add_sample(pipeline->counting, event->tid, &entry);
 }
 
 static void add_note(struct pipeline *pipeline, const struct capture_event *event)
@@ -217,6 +239,8 @@ static bool flush(struct pipeline *pipeline, const struct capture_event *event, 
 	while (g_hash_table_iter_next(&threads, NULL, (void **)&thread))
 		if (thread->ledger)
 			ledger_settle(thread->ledger);
+	if (pipeline->counting)
+		counting_flush(pipeline->counting);
 	return profile_writer_flush(pipeline->books.writer, &progress, error);
 }
 
@@ -251,6 +275,8 @@ static enum pipeline_state handle(struct pipeline *pipeline, const struct captur
 {
 	struct roster_thread *thread;
 
+	if (pipeline->counting)
+		counting_before(pipeline->counting, event);
 	switch (event->kind) {
 	case CAPTURE_EVENT_SAMPLE:
 		add_sample(pipeline, event);
@@ -279,16 +305,21 @@ static enum pipeline_state handle(struct pipeline *pipeline, const struct captur
 		break;
 	}
 	roster_update(&pipeline->roster, event);
+	if (pipeline->counting)
+		counting_after(pipeline->counting, event);
 	return PIPELINE_RUNNING;
 }
 
 static bool receive(struct pipeline *pipeline, int wake_fd, GError **error)
 {
 	struct pollfd watched[] = { { .fd = capture_fd(pipeline->capture), .events = POLLIN },
-				    { .fd = wake_fd, .events = POLLIN } };
+				    { .fd = wake_fd, .events = POLLIN },
+				    { .fd = counting_fd(pipeline->counting), .events = POLLIN } };
 
-	if (poll(watched, G_N_ELEMENTS(watched), -1) <= 0 || !watched[0].revents ||
-	    capture_receive(pipeline->capture))
+	poll(watched, G_N_ELEMENTS(watched), -1);
+	if (watched[2].revents)
+		counting_step(pipeline->counting);
+	if (!watched[0].revents || capture_receive(pipeline->capture))
 		return true;
 	g_set_error(error, STACKTALLY_ERROR, 0, "the tracer process was killed");
 	return false;
@@ -318,6 +349,8 @@ void pipeline_stop(struct pipeline *pipeline)
 
 int pipeline_close(struct pipeline *pipeline)
 {
+	counting_free(pipeline->counting);
+
 	int status = capture_close(pipeline->capture);
 
 	if (pipeline->books.writer) {

@@ -107,6 +107,7 @@ static void set_mappings(struct roster *roster, const struct capture_event *even
 		mappings[i] = (struct unwind_mapping){
 			.start = list[i].start,
 			.end = list[i].end,
+			.inode = list[i].inode,
 			.bias = image ? image_load_bias(image, list[i].start, list[i].offset) : 0,
 			.image = image ? image : anonymous_image(roster, event->pid),
 		};

@@ -29,6 +29,13 @@ const char *id_home(const struct profile *profile, enum profile_by by, uint32_t 
 	return by == PROFILE_BY_FUNCTION ? function_home(profile, id) : "";
 }
 
+char *function_label(const struct profile *profile, uint32_t function)
+{
+	const char *home = function_home(profile, function);
+
+	return g_strconcat(profile->functions[function].name, *home ? " in " : "", home, NULL);
+}
+
 char *frame_line(const struct profile *profile, uint32_t frame)
 {
 	if (frame == PROFILE_NONE || profile->frames[frame].file == PROFILE_NONE)

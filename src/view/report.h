@@ -33,6 +33,9 @@ const char *function_home(const struct profile *profile, uint32_t function);
 const char *id_label(const struct profile *profile, enum profile_by by, uint32_t id);
 const char *id_home(const struct profile *profile, enum profile_by by, uint32_t id);
 
+/* "model_step in libnav.so". Free it. */
+char *function_label(const struct profile *profile, uint32_t function);
+
 /* "nav.cc:10", or empty. Free it. */
 char *frame_line(const struct profile *profile, uint32_t frame);
 
@@ -63,6 +66,19 @@ void print_balance(const struct view_output *out, const struct profile *profile)
 
 /* The hottest place of a row by cost, and where else its time goes. Free it. */
 char *row_hottest(const struct profile *profile, const struct profile_row *row);
+
+/* ---- calls.c, calls_json.c ---- */
+
+/* The function's row among those of profile_call_rows(), or NULL. */
+const struct profile_call_row *calls_of(const GArray *rows, uint32_t function);
+
+/* Adds the two columns or cells of the calls and the time per call. `row` may be NULL. */
+void calls_columns(struct view_grid *grid);
+void calls_cells(struct view_grid *grid, const struct profile_call_row *row);
+void json_add_calls(json_t *object, const struct profile_call_row *row);
+
+/* The counted functions and their slow calls, if the recording has any. */
+void print_call_counts(const struct view_output *out, const struct profile *profile);
 
 /* ---- data.c ---- */
 

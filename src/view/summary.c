@@ -175,5 +175,6 @@ void view_summary(FILE *file, const struct profile *profile)
 		print_waits(&out, profile);
 		print_balance(&out, profile);
 	}
+	print_call_counts(&out, profile);
 	print_caveats(&out, profile);
 }

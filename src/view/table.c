@@ -15,6 +15,7 @@ struct table {
 	const struct view_options *options;
 	struct profile_tally *tally;
 	size_t shown;
+	GArray *calls; /* NULL unless the rows are functions, and some were counted */
 };
 
 static bool by_thread(enum profile_by by)
@@ -138,6 +139,8 @@ static json_t *row_json(const struct table *table, const struct profile_row *row
 		add_place(object, profile, by, row);
 	if (by == PROFILE_BY_WAIT)
 		add_wait(object, profile, row);
+	if (table->calls)
+		json_add_calls(object, calls_of(table->calls, row->function));
 	return object;
 }
 
@@ -279,6 +282,8 @@ static void fill_code(struct view_grid *grid, const struct table *table)
 	}
 	if (has_spread(table))
 		spread_columns(grid);
+	if (table->calls)
+		calls_columns(grid);
 	view_grid_column(grid, headings[by], VIEW_LEFT);
 	if (!by_library(by)) {
 		view_grid_column(grid, "FUNCTION", VIEW_LEFT);
@@ -292,6 +297,8 @@ static void fill_code(struct view_grid *grid, const struct table *table)
 		if (shows(table, VIEW_BY_TOTAL))
 			add_figures(grid, table, &row->total, &row->total_margin);
 		add_spread(grid, table, row);
+		if (table->calls)
+			calls_cells(grid, calls_of(table->calls, row->function));
 		add_names(grid, table, row);
 	}
 }
@@ -321,8 +328,10 @@ static void print_rows_as_text(FILE *file, const struct table *table, enum profi
 void view_table(FILE *file, const struct profile *profile, const struct view_options *options)
 {
 	enum profile_scope scope = by_thread(options->by) ? PROFILE_ALL_THREADS : options->scope;
-	struct table table = { profile, options, profile_tally_new(profile, options->by, scope),
-			       0 };
+	bool counted = options->by == PROFILE_BY_FUNCTION && profile->counter_count;
+	g_autoptr(GArray) calls = counted ? profile_call_rows(profile) : NULL;
+	struct table table = { profile, options, profile_tally_new(profile, options->by, scope), 0,
+			       calls };
 
 	sort_rows(table.tally, options->order, options->clock);
 	table.shown = MIN(table.tally->count, options->limit);

@@ -1,0 +1,237 @@
+/* stacktally calls */
+#include "cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stacktally/view.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Unless -F says otherwise, even the shortest slow call gets a few samples. */
+#define SAMPLES_PER_SLOW_CALL 4
+#define MAX_RAISED_RATE_HZ 997
+
+struct job {
+	char **requests;
+	char *path;
+	enum view_format format;
+	struct pipeline_calls calls;
+	struct pipeline_options options;
+	struct cli_output output;
+	FILE *results;
+};
+
+/* The colon after the library. Those of a C++ or Rust name come in pairs. */
+static const char *find_separator(const char *request)
+{
+	const char *colon = strchr(request, ':');
+	const char *bracket = strpbrk(request, "[<");
+
+	if (colon && colon[1] != ':' && (!bracket || colon < bracket))
+		return colon;
+
+	/* The reports' own name for a stripped function. */
+	return g_strrstr(request, "+0x");
+}
+
+static struct pipeline_function parse_request(const char *request)
+{
+	const char *separator = find_separator(request);
+	const char *name = separator ? separator + 1 : request;
+	struct pipeline_function function = { 0 };
+
+	if (!*name || separator == request)
+		cli_exit(CLI_EXIT_USAGE, "-e needs FUNCTION or LIBRARY:FUNCTION, not \"%s\"",
+			 request);
+	if (!g_str_has_prefix(name, "0x"))
+		function.name = name;
+	else if (!separator ||
+		 !g_ascii_string_to_unsigned(name + 2, 16, 1, UINT64_MAX, &function.address, NULL))
+		cli_exit(CLI_EXIT_USAGE, "-e needs an address as in libaero.so:0x1180, not \"%s\"",
+			 request);
+	if (separator)
+		function.library = g_strndup(request, (size_t)(separator - request));
+	return function;
+}
+
+/* Returns how many functions were found. */
+static size_t tell_of_missing(const struct job *job, const char *remedy)
+{
+	size_t found = 0;
+
+	for (size_t i = 0; i < job->calls.function_count; i++) {
+		const struct pipeline_function *function = &job->calls.functions[i];
+
+		if (function->found)
+			found++;
+		else if (function->enclosing)
+			cli_warn("%s is not a function's first instruction\n  Use %s:0x%" PRIx64
+				 ".",
+				 job->requests[i], function->library, function->enclosing);
+		else
+			cli_warn("found no function %s in the target\n  %s", job->requests[i],
+				 remedy);
+	}
+	return found;
+}
+
+static bool count(struct job *job, struct pipeline *pipeline, GError **error)
+{
+	const struct capture_options *target = &job->options.capture;
+	bool shows_progress = isatty(STDERR_FILENO) && !target->command;
+	bool may_wait_in_vain = !target->command && !target->duration_ns;
+	enum pipeline_state state;
+
+	if (!cli_output_commit(&job->output, error))
+		return false;
+	do {
+		state = cli_step(pipeline, -1, error);
+		if (state != PIPELINE_FLUSHED)
+			continue;
+		if (may_wait_in_vain)
+			tell_of_missing(job, "It will be counted if a library brings it later.");
+		may_wait_in_vain = false;
+		if (shows_progress)
+			fprintf(stderr, "\r\033[KCounting: %.0f s. Ctrl-C ends it.",
+				(double)job->options.live->progress.time_ns / 1e9);
+	} while (state != PIPELINE_ENDED && state != PIPELINE_FAILED);
+	if (shows_progress)
+		fputs("\r\033[K", stderr);
+	return state == PIPELINE_ENDED;
+}
+
+/* A command's output must not end up in the JSON, so it goes to standard error. */
+static FILE *reserve_standard_output(void)
+{
+	FILE *file = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "w");
+
+	if (!file || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		cli_exit(CLI_EXIT_FAILURE, "cannot write the output: %s", g_strerror(errno));
+	return file;
+}
+
+static struct pipeline *start(struct job *job)
+{
+	g_autoptr(GError) error = NULL;
+	struct pipeline *pipeline = NULL;
+
+	if (!job->path || cli_output_open(&job->output, job->path, &error)) {
+		bool shares_output = job->format == VIEW_JSON && job->options.capture.command;
+
+		job->results = shares_output ? reserve_standard_output() : stdout;
+		job->options.fd = job->output.fd;
+		job->options.live = profile_new(&(struct profile_options){ 0 });
+		pipeline = pipeline_start(&job->options, &error);
+	}
+	if (!pipeline) {
+		cli_output_close(&job->output, NULL);
+		cli_exit_unstarted(error);
+	}
+	cli_catch_signals();
+	return pipeline;
+}
+
+static int run(struct job *job)
+{
+	struct pipeline *pipeline = start(job);
+	g_autoptr(GError) error = NULL;
+	bool whole = count(job, pipeline, &error);
+
+	whole = cli_output_close(&job->output, whole ? &error : NULL) && whole;
+	if (!whole)
+		cli_warn("counting ended early, and its last second is lost: %s", error->message);
+
+	size_t found = tell_of_missing(
+		job, "Give the name that report --by function shows. A function that was "
+		     "inlined or is chosen at load time (IFUNC) has no entry to watch.");
+
+	profile_select(job->options.live, NULL);
+	if (found)
+		view_calls(job->results, job->options.live, job->format);
+	if (job->results != stdout && fclose(job->results) != 0)
+		cli_exit(CLI_EXIT_FAILURE, "cannot write the output: %s", g_strerror(errno));
+
+	/* After -d the command may run on for long, so the results come first. */
+	fflush(stdout);
+
+	int status = cli_close(pipeline, &job->options.capture);
+
+	profile_free(job->options.live);
+	return status || (whole && found) ? cli_pass_on(status) : CLI_EXIT_FAILURE;
+}
+
+static void choose_functions(struct job *job, const char *slow)
+{
+	struct pipeline_calls *calls = &job->calls;
+
+	if (!job->requests)
+		cli_exit(CLI_EXIT_USAGE, "give a function to count: -e FUNCTION\n  See %s --help.",
+			 g_get_prgname());
+	calls->slow_ns = slow ? cli_duration_ns("--slow", slow) : 0;
+	if (slow && !calls->slow_ns)
+		cli_exit(CLI_EXIT_USAGE, "--slow needs a duration above zero");
+	calls->function_count = g_strv_length(job->requests);
+	calls->functions = g_new(struct pipeline_function, calls->function_count);
+	for (size_t i = 0; i < calls->function_count; i++)
+		calls->functions[i] = parse_request(job->requests[i]);
+}
+
+static void clear_job(struct job *job)
+{
+	for (size_t i = 0; i < job->calls.function_count; i++)
+		g_free(job->calls.functions[i].library);
+	g_free(job->calls.functions);
+	g_strfreev(job->requests);
+	g_strfreev(job->options.search.debug_dirs);
+	g_free(job->path);
+}
+
+int cli_calls(int argc, char **argv)
+{
+	static const char *const formats[] = { [VIEW_TEXT] = "text", [VIEW_JSON] = "json", NULL };
+	struct job job = { .output.fd = -1, .options.calls = &job.calls };
+	struct capture_options *capture = &job.options.capture;
+	struct cli_target target = { 0 };
+	g_autofree char *pattern = NULL, *slow = NULL, *format = NULL;
+	const GOptionEntry entries[] = {
+		{ "entry", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &job.requests,
+		  "Count this function, or the one at an address as in lib.so:0x1180; repeatable",
+		  "[LIBRARY:]FUNCTION" },
+		{ "slow", 0, 0, G_OPTION_ARG_STRING, &slow,
+		  "List the calls that take longer, and why they did", "DURATION" },
+		{ "format", 0, 0, G_OPTION_ARG_STRING, &format, "text (default) or json",
+		  "FORMAT" },
+		{ "output", 'o', 0, G_OPTION_ARG_FILENAME, &pattern,
+		  "Also store the counts and the samples, for report", "FILE" },
+		{ 0 },
+	};
+	GOptionContext *context = cli_context(
+		"-e FUNCTION (-p PID | -n NAME | -- COMMAND [ARG...])",
+		"Counts and times every call of some functions, by hardware breakpoints: no code is\n"
+		"changed, and the program is safe if stacktally is killed.",
+		"  stacktally calls -e model_step -p 4211 -d 10\n"
+		"  stacktally calls -e model_step --slow 10ms -n worker\n"
+		"  stacktally calls -e libaero.so:0x1180 -e nav::Kalman::update -p 4211\n"
+		"  stacktally calls -e solve -o run.tally -- ./simulation input.dat\n");
+
+	g_option_context_add_main_entries(context, entries, NULL);
+	cli_add_sampling_options(context, &target);
+	cli_add_search_options(context, &job.options.search);
+	cli_parse(context, &argc, &argv);
+	job.format = format ? cli_choice("--format", format, formats) : VIEW_TEXT;
+	choose_functions(&job, slow);
+
+	*capture = cli_resolve_target(&target, argc, argv);
+	capture->counts_calls = true;
+	if (slow && !target.rate)
+		capture->rate_hz = CLAMP(SAMPLES_PER_SLOW_CALL * 1e9 / (double)job.calls.slow_ns,
+					 capture->rate_hz, MAX_RAISED_RATE_HZ);
+	job.path = pattern ? cli_expand_path(pattern) : NULL;
+
+	int status = run(&job);
+
+	clear_job(&job);
+	cli_target_clear(&target);
+	return status;
+}
