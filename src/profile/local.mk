@@ -31,3 +31,6 @@ libstacktally_a_SOURCES += src/profile/writer.c
 noinst_PROGRAMS = test/bench/synthesize
 test_bench_synthesize_SOURCES = test/bench/synthesize.c
 export SYNTHESIZE = $(abs_builddir)/test/bench/synthesize
+
+check_PROGRAMS += test/unit/test-profile
+test_unit_test_profile_SOURCES = test/unit/test-profile.c

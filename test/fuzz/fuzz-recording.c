@@ -1,0 +1,73 @@
+/* Reads a recording and prints every report of it. An input without the magic number is taken as
+ * bare records and given a good checksum. test/data/ and `zstd -dc` of it make a first corpus. */
+#include "../../src/profile/format.h"
+
+#include <stacktally/view.h>
+
+#include <sys/mman.h>
+#include <unistd.h>
+#include <zstd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void write_file(int fd, const uint8_t *data, size_t size)
+{
+	struct format_header header = { .version = FORMAT_VERSION };
+	g_autoptr(GByteArray) file = g_byte_array_new();
+
+	memcpy(header.magic, FORMAT_MAGIC, sizeof(header.magic));
+	if (size >= sizeof(header.magic) && memcmp(data, header.magic, sizeof(header.magic)) == 0) {
+		g_byte_array_append(file, data, size);
+	} else {
+		size_t room = ZSTD_compressBound(size);
+		g_autofree uint8_t *frame = g_malloc(room);
+
+		g_byte_array_append(file, (const uint8_t *)&header, sizeof(header));
+		g_byte_array_append(file, frame, ZSTD_compress(frame, room, data, size, 1));
+	}
+	g_assert_cmpint(write(fd, file->data, file->len), ==, file->len);
+}
+
+static void print_reports(FILE *out, const struct profile *profile, unsigned choice)
+{
+	struct view_options options = { .format = choice % 3,
+					.clock = choice / 3 % 2,
+					.scope = choice / 6 % 2,
+					.across = choice / 12 % 2,
+					.limit = 20 };
+
+	view_summary(out, profile);
+	for (options.by = 0; options.by <= PROFILE_BY_COST; options.by++)
+		view_table(out, profile, &options);
+	for (options.by = 0; options.by <= PROFILE_BY_FUNCTION; options.by++) {
+		view_tree(out, profile, &options, choice / 24 % 2, 0.01);
+		view_callers(out, profile, &options, "*1", NULL);
+		view_slow(out, profile, &options, 1000);
+	}
+	view_diff(out, profile, profile,
+		  &(struct view_diff_options){ .format = options.format, .limit = 20 });
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	int fd = memfd_create("recording", 0);
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+	const char *paths[] = { path, size % 5 ? NULL : path, NULL };
+	struct profile_options options = { .detail = PROFILE_TIMELINE,
+					   .since_ns = size % 7 ? 0 : 1000000 };
+
+	write_file(fd, data, size);
+
+	struct profile *profile = profile_load(paths, &options, NULL);
+
+	if (profile) {
+		FILE *out = fopen("/dev/null", "we");
+
+		profile_select(profile, NULL);
+		print_reports(out, profile, size);
+		fclose(out);
+	}
+	profile_free(profile);
+	close(fd);
+	return 0;
+}
