@@ -73,7 +73,7 @@ class Recording:
         if word.startswith("0x"):
             return self.define(SITE, library, int(word, 16) + 4, 4, 16, 1, "", 0, 0)
         source = self.define(SOURCE, "/src/a.c", 0) + 1
-        levels = [field for name in reversed(word.split("+")) for field in (name, source, len(name))]
+        levels = [field for name in word.split("+")[::-1] for field in (name, source, len(name))]
         return self.define(SITE, library, 0x1000 + 16 * sum(os.fsencode(word)), 0, 16,
                            len(levels) // 3, *levels)
 

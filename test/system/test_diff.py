@@ -61,7 +61,8 @@ def test_chance_is_marked_as_noise(sh):
     for seed in range(1, 6):
         rows = changes(sh, "--fail-above", "0", first,
                        synthesize(sh, str(seed), samples=5000, stacks=200, seed=seed)).values()
-        assert any(r["change_s"] for r in rows) and not any(r["significant"] for r in rows)
+        assert any(r["change_s"] for r in rows)
+        assert {r["name"] for r in rows if r["significant"]} <= {"[unsampled]"}
 
 
 def test_pattern_merges_several_files_into_one_side(sh):

@@ -1,4 +1,5 @@
 """Reading recordings: whole, merged, cut, damaged, hostile, old and new."""
+import json
 import random
 import subprocess
 
@@ -65,8 +66,11 @@ def test_unknown_records_and_extra_fields_are_skipped(sh):
 
 def test_recording_of_the_first_release_still_reads(sh):
     with open(TEST / "data" / "version-1.tally", "rb") as file:
-        table = sh.stacktally("report", "-", "--by", "line", "--format", "csv", stdin=file).stdout
-    assert table.splitlines()[1].startswith('FIRSTROW')
+        report = json.loads(sh.stacktally("report", "-", "--by", "line", "--format", "json",
+                                          stdin=file).stdout)
+    hottest = report["rows"][0]
+    assert [hottest[key] for key in ("function", "line", "cpu_self_s", "blocked_s", "samples")] == [
+        "a;b c2function_", 21, 0.500126, 0.25, 104]
 
 
 def test_pipes_are_read(sh):
@@ -109,7 +113,7 @@ def test_more_files_than_descriptors_and_one_killed_at_once(sh):
 
 
 def test_example_takes_at_most_16_bytes_a_sample(sh, example):
-    launcher = sh.start(example / "launcher", 20)
+    launcher = sh.start(example, 20)
     sh.record("-p", launcher.pid, "-d", 4, "-F", 997)
     size = (sh.folder / "stacktally.tally").stat().st_size
     assert size <= 16 * sh.report()["summary"]["samples"]

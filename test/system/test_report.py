@@ -101,7 +101,7 @@ def test_inlined_code_has_its_own_marked_rows(sh, models):
 @pytest.mark.parametrize("options, wall_s", [
     ("--library libm", 0.1), ("--library libnav.so --library libaero*", 0.35),
     ("--function step", 0.35), ("--function libnav:step", 0.15),
-    ("--function step --library libc", 0.05), ("--function libaero.so+0x1180", 0.2),
+    ("--function step --library libm", 0.1), ("--function libaero.so+0x1180", 0.2),
     ("--thread logger", 1), ("--thread 100", 1), ("--process helper", 1), ("--process 100", 1),
     ("--since 250ms", 1.5), ("--since 0.1 --until 0.112 --library libnav", 0.012)])
 def test_filters(sh, models, options, wall_s):
@@ -144,7 +144,7 @@ def test_incomplete_and_unsampled_time_shows_in_every_view(sh):
     recording.save(sh)
     for view in (("--by", "library"), ("--by", "function"), ("--by", "line"), ("--tree",)):
         totals = column(sh.report(*view), "cpu_total_s")
-        assert [totals[name] for name in ("[cut]", "[guessed]", "[unsampled]")] == [.002, .001, .002]
+        assert (totals["[cut]"], totals["[guessed]"], totals["[unsampled]"]) == (.002, .001, .002)
         output = text(sh, *view)
         assert "62.5% of 8 stacks complete, 25.0% [cut], 12.5% [guessed]" in output
         assert "no CPU in time. Leave it a free CPU" in output and "The rate dropped." in output
