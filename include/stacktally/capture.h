@@ -62,6 +62,7 @@ enum capture_state {
 /* Why a sample has no snapshot. */
 enum capture_gap {
 	CAPTURE_GAP_NONE,
+	CAPTURE_GAP_BETWEEN, /* it woke between two looks that were far apart */
 	CAPTURE_GAP_LATE,
 	CAPTURE_GAP_REALTIME,
 	CAPTURE_GAP_SLIDING,

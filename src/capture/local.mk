@@ -8,6 +8,7 @@ libstacktally_a_SOURCES += src/capture/events.c
 libstacktally_a_SOURCES += src/capture/files.c
 libstacktally_a_SOURCES += src/capture/launch.c
 libstacktally_a_SOURCES += src/capture/look.c
+libstacktally_a_SOURCES += src/capture/parking.c
 libstacktally_a_SOURCES += src/capture/placement.c
 libstacktally_a_SOURCES += src/capture/policy.c
 libstacktally_a_SOURCES += src/capture/remainder.c

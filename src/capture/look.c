@@ -4,11 +4,6 @@
 #include <errno.h>
 #include <string.h>
 
-/* A thread that has slept this long, in a process with this many, is read less often. */
-#define PARK_AFTER_NS (100 * MS)
-#define PARK_ABOVE_THREADS 16
-#define PARKED_READS_PER_SECOND 15000
-
 /* Later than this, or after waiting this long for a CPU, the tracer woke because a thread gave way,
  * and not at a random time. */
 #define LATE_NS (250 * US)
@@ -41,10 +36,12 @@ struct sleeper {
 
 static enum sighting sight(struct tracer *tracer, struct thread *thread, struct sleeper *sleeper)
 {
+	/* Most threads of a large program sleep throughout, and need this file only once. */
+	int keep_below = thread->state == CAPTURE_UNKNOWN ? 0 : tracer->keep_below;
 	char text[256];
 
 	*sleeper = (struct sleeper){ .call.number = -1 };
-	if (proc_reread(&thread->syscall_fd, tracer->keep_below, thread->process->pid, thread->tid,
+	if (proc_reread(&thread->syscall_fd, keep_below, thread->process->pid, thread->tid,
 			"syscall", text, sizeof(text)) > 0) {
 		if (proc_parse_syscall(text, &sleeper->call, &sleeper->sp, &sleeper->pc))
 			return SEEN_ASLEEP;
@@ -172,16 +169,7 @@ static void check_still_attached(struct tracer *tracer, struct thread *thread)
 		thread_set_hold(tracer, thread, HOLD_NONE);
 }
 
-static bool should_park(const struct tracer *tracer, const struct thread *thread)
-{
-	const struct process *process = thread->process;
-
-	return thread->state == CAPTURE_ASLEEP && thread->hold == HOLD_NONE &&
-	       tracer->tick.planned_ns - thread->sampled_ns > PARK_AFTER_NS &&
-	       process->awake.length + process->parked.length > PARK_ABOVE_THREADS;
-}
-
-static void look_at_thread(struct tracer *tracer, struct thread *thread)
+void look_at_thread(struct tracer *tracer, struct thread *thread)
 {
 	const struct proc_schedstat before = thread->counters;
 	bool census = tracer->options->schedule == CAPTURE_CENSUS;
@@ -195,12 +183,11 @@ static void look_at_thread(struct tracer *tracer, struct thread *thread)
 	 * timeout. */
 	if (thread->settled && !census && memcmp(&before, &thread->counters, sizeof(before)) == 0) {
 		tracer->budget.running += thread->state != CAPTURE_ASLEEP || thread->owes_sample;
-		if (thread->parked || should_park(tracer, thread))
-			thread_set_parked(tracer, thread, true);
+		parking_consider(tracer, thread);
 		return;
 	}
 	if (thread->parked)
-		thread_set_parked(tracer, thread, false);
+		parking_wake(tracer, thread, &before);
 	if (thread->settled && thread->state == CAPTURE_ASLEEP)
 		thread->slept_ns += tracer->tick.planned_ns - thread->sampled_ns;
 	thread->settled = false;
@@ -221,55 +208,6 @@ static void look_at_thread(struct tracer *tracer, struct thread *thread)
 	} else if (before.runs && !thread->gone) {
 		/* It has run, although no look may ever find it running. */
 		policy_choose_source(tracer, thread);
-	}
-}
-
-static void look_at_first(struct tracer *tracer, const GQueue *threads, guint count)
-{
-	GList *link = threads->head;
-
-	/* A look may move the thread to the end of this queue or to another. */
-	for (GList *next; link && count-- > 0; link = next) {
-		next = link->next;
-		look_at_thread(tracer, link->data);
-		if (tracer->attached && count % 8 == 0)
-			stops_service(tracer);
-	}
-}
-
-static uint64_t process_clock_ns(const struct process *process)
-{
-	clockid_t clock;
-
-	return clock_getcpuclockid(process->pid, &clock) == 0 ? clock_ns(clock) : 0;
-}
-
-/* An unchanged reading vouches for the whole time since the last, so parked threads take turns. The
- * process's clock lags by a kernel tick: it is a hint to look at all, and no proof of idleness. */
-static void look_at_process(struct tracer *tracer, struct process *process)
-{
-	guint parked = process->parked.length;
-
-	if (!parked) {
-		look_at_first(tracer, &process->awake, process->awake.length);
-		return;
-	}
-	process->parked_due += PARKED_READS_PER_SECOND * (double)period_ns(tracer) / SECOND *
-			       parked / (double)tracer->parked;
-
-	bool all = process->parked_due >= parked || tracer->options->schedule == CAPTURE_CENSUS;
-	uint64_t clock_ns = all ? 0 : process_clock_ns(process);
-
-	look_at_first(tracer, &process->awake, process->awake.length);
-
-	bool unexplained = !all && clock_ns - process->clock_ns > process->explained_cpu_ns;
-	guint count = all || unexplained ? parked : (guint)process->parked_due;
-
-	look_at_first(tracer, &process->parked, count);
-	process->parked_due -= (guint)process->parked_due;
-	if (unexplained) {
-		process->clock_ns = process_clock_ns(process);
-		process->explained_cpu_ns = 0;
 	}
 }
 
@@ -375,7 +313,7 @@ void look_at_all(struct tracer *tracer)
 	g_ptr_array_set_size(tracer->running, 0);
 	tracer->budget.running = 0;
 	for (guint i = 0; i < tracer->processes->len; i++)
-		look_at_process(tracer, tracer->processes->pdata[i]);
+		parking_look_at_process(tracer, tracer->processes->pdata[i]);
 
 	tracer->budget.running += tracer->running->len;
 	for (guint i = 0; i < tracer->running->len; i++) {

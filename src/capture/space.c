@@ -27,6 +27,10 @@
 
 #define VACANCIES 16
 
+/* A table on the stack can point into hundreds of libraries. Until a process has been seen to
+ * unload one, only this many are asked about, from the innermost frame outwards. */
+#define MAX_QUESTIONS 16
+
 struct code {
 	struct proc_mapping mapping;
 	uint32_t file;
@@ -51,6 +55,7 @@ struct space {
 	bool forked;
 	uint64_t scanned_ns, scan_cost_ns, executed_ns;
 	uint64_t confirmations;
+	unsigned questions; /* in the present one */
 
 	struct vacancy vacancies[VACANCIES];
 	size_t vacancy_count;
@@ -326,7 +331,8 @@ static bool is_stale(struct space *space, uint64_t address, const void *unused G
 	struct code *code = code_at(space->code, address);
 	struct proc_mapping now;
 
-	if (!code || code->confirmed == space->confirmations)
+	if (!code || code->confirmed == space->confirmations ||
+	    (++space->questions > MAX_QUESTIONS && !space->vacated_ns))
 		return false;
 	code->confirmed = space->confirmations;
 	return !proc_maps_find(space->maps, PROC_MAPS_AT, address, &now, NULL) ||
@@ -348,6 +354,7 @@ static bool needs_rescan(const struct tracer *tracer, struct space *space,
 	if (!proc_maps_are_live(space->maps))
 		return is_unsettled(tracer, space, now_ns());
 	space->confirmations++;
+	space->questions = 0;
 	return any_address(
 		space, snapshot, g_array_index(space->code, struct code, 0).mapping.start,
 		g_array_index(space->code, struct code, space->code->len - 1).mapping.end, is_stale,

@@ -28,7 +28,7 @@ static void set_up(struct tracer *tracer)
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
 	tracer->child_signal_fd = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
-	tracer->keep_below = raise_descriptor_limit() / 2;
+	tracer->keep_below = raise_descriptor_limit() / 4 * 3;
 	proc_status(tracer->self, 0, &status);
 	tracer->seccomp_filters = status.seccomp_filters;
 

@@ -134,7 +134,8 @@ struct process {
 
 	/* While the process's clock gains no more than its awake threads, no parked one has run. */
 	uint64_t clock_ns, explained_cpu_ns;
-	double parked_due;
+	uint64_t watched_ns, clock_cost_ns; /* when that was last checked, and how long it took */
+	double turns_due;
 };
 
 struct discovery {
@@ -301,6 +302,21 @@ void discovery_update(struct tracer *tracer, uint64_t time_ns);
 
 /* Samples every thread for `tracer->tick`. */
 void look_at_all(struct tracer *tracer);
+
+/* Samples the thread if it has run and now sleeps, or lists it in `running`. */
+void look_at_thread(struct tracer *tracer, struct thread *thread);
+
+/* ---- parking.c ---- */
+
+/* Looks at the process's awake threads, and at those of the parked ones that are due. */
+void parking_look_at_process(struct tracer *tracer, struct process *process);
+
+/* For a thread that has not run. */
+void parking_consider(struct tracer *tracer, struct thread *thread);
+
+/* For a parked thread that has run since its counters were `before`. */
+void parking_wake(struct tracer *tracer, struct thread *thread,
+		  const struct proc_schedstat *before);
 
 /* ---- stop.c ---- */
 

@@ -40,6 +40,7 @@ static enum profile_cause cause_of(enum capture_gap gap)
 {
 	static const enum profile_cause causes[] = {
 		[CAPTURE_GAP_NONE] = PROFILE_SEEN,
+		[CAPTURE_GAP_BETWEEN] = PROFILE_CAUSE_BRIEF,
 		[CAPTURE_GAP_LATE] = PROFILE_CAUSE_LATE,
 		[CAPTURE_GAP_REALTIME] = PROFILE_CAUSE_REALTIME,
 		[CAPTURE_GAP_SLIDING] = PROFILE_CAUSE_SLIDING,

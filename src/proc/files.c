@@ -45,7 +45,7 @@ ssize_t proc_reread(int *fd, int keep_below, pid_t pid, pid_t tid, const char *n
 	ssize_t length = pread(file, buffer, size - 1, 0);
 	int cause = errno;
 
-	if (file < keep_below)
+	if (*fd >= 0 || file < keep_below)
 		*fd = file;
 	else
 		close(file);
