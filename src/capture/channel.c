@@ -92,7 +92,7 @@ void channel_flush(struct channel *channel)
 {
 	while (channel_backlog(channel) > 0 && send_some(channel))
 		;
-	channel->full = channel_backlog(channel) > 0 && !channel->broken;
+	channel->left_over = channel->broken ? 0 : channel_backlog(channel);
 
 	/* Moving the rest only once it is the smaller half keeps the cost linear. */
 	if (channel->sent < channel_backlog(channel))
@@ -105,6 +105,6 @@ void channel_flush(struct channel *channel)
 
 void channel_drain(struct channel *channel)
 {
-	for (channel_flush(channel); channel->full; channel_flush(channel))
+	for (channel_flush(channel); channel->left_over; channel_flush(channel))
 		poll(&(struct pollfd){ .fd = channel->fd, .events = POLLOUT }, 1, -1);
 }

@@ -18,8 +18,8 @@ static inline size_t event_size(const struct capture_event *event)
 
 struct channel {
 	int fd;
-	bool broken; /* the front end is gone, so events are discarded */
-	bool full;   /* the last flush left some */
+	bool broken;	  /* the front end is gone, so events are discarded */
+	size_t left_over; /* by the last flush */
 	GString *bytes;
 	size_t sent;  /* of `bytes` */
 	GQueue files; /* the offsets in `bytes` of file events whose descriptor is still to send */

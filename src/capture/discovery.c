@@ -8,6 +8,7 @@
 
 /* With more new pids than this, going through the targets is cheaper than going through them. */
 #define MAX_PROBES 256
+#define MANY_THREADS 200
 
 /* A scan now and then also finds what a container's made-up loadavg hides. */
 #define SCAN_INTERVAL_NS SECOND
@@ -43,8 +44,28 @@ static void add_children(struct tracer *tracer, pid_t pid, pid_t tid)
 		process_add(tracer, g_array_index(children, pid_t, i));
 }
 
-static void add_children_of_all(struct tracer *tracer, const GQueue *threads)
+/* False if there are more processes to ask for their parent than `threads` for their children. */
+static bool add_children_by_parent(struct tracer *tracer, pid_t parent, guint threads)
 {
+	g_autoptr(GArray) pids = proc_processes();
+
+	for (guint i = 0; pids->len < threads && i < pids->len; i++) {
+		pid_t pid = g_array_index(pids, pid_t, i);
+		struct proc_stat stat;
+
+		if (proc_stat(pid, pid, &stat) && stat.parent == parent)
+			process_add(tracer, pid);
+	}
+	return pids->len < threads;
+}
+
+static void add_children_of_all(struct tracer *tracer, const struct process *process)
+{
+	const GQueue *threads = &process->awake;
+
+	if (threads->length > MANY_THREADS && !tracer->attached &&
+	    add_children_by_parent(tracer, process->pid, threads->length))
+		return;
 	for (const GList *link = threads->head; link; link = link->next) {
 		const struct thread *thread = link->data;
 
@@ -69,7 +90,7 @@ void discovery_scan(struct tracer *tracer)
 
 		process_add_threads(tracer, process);
 		if (descendants)
-			add_children_of_all(tracer, &process->awake);
+			add_children_of_all(tracer, process);
 	}
 	tracer->discovery.scanned_ns = now_ns();
 	tracer->discovery.scan_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;

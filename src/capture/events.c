@@ -13,8 +13,7 @@
 static void stamp(struct tracer *tracer, struct capture_event *event, uint64_t time_ns,
 		  uint64_t patience_ns)
 {
-	uint64_t flush_ns =
-		channel_backlog(&tracer->channel) > BATCH_BYTES ? time_ns : time_ns + patience_ns;
+	uint64_t flush_ns = time_ns + patience_ns;
 
 	event->time_ns = time_ns - MIN(time_ns, tracer->origin_ns);
 	if (!tracer->flush_ns || flush_ns < tracer->flush_ns)
@@ -93,6 +92,10 @@ void emit_sample(struct tracer *tracer, struct thread *thread, const struct tick
 
 	stamp(tracer, &event, tick->planned_ns, wait ? SLEEPER_BATCH_NS : BATCH_NS);
 	channel_send(&tracer->channel, &event, data, pieces);
+
+	/* A tick over thousands of threads must not pile up its stacks. */
+	if (channel_backlog(&tracer->channel) > tracer->channel.left_over + BATCH_BYTES)
+		channel_flush(&tracer->channel);
 	if (sample->state == CAPTURE_TIMED)
 		return;
 	thread->state = sample->state;

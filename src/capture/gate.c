@@ -127,7 +127,7 @@ void gate_open(struct tracer *tracer)
 	emit(tracer, &(struct capture_event){ .kind = CAPTURE_EVENT_READY }, now_ns());
 	do {
 		channel_flush(&tracer->channel);
-		front_end.events = POLLIN | (tracer->channel.full ? POLLOUT : 0);
+		front_end.events = POLLIN | (tracer->channel.left_over ? POLLOUT : 0);
 	} while (tracer->gated && now_ns() < deadline_ns && poll(&front_end, 1, MAX_HOLD_MS) > 0 &&
 		 front_end.revents == POLLOUT);
 	let_go(tracer, 0);

@@ -45,6 +45,8 @@ static enum sighting sight(struct tracer *tracer, struct thread *thread, struct 
 			"syscall", text, sizeof(text)) > 0) {
 		if (proc_parse_syscall(text, &sleeper->call, &sleeper->sp, &sleeper->pc))
 			return SEEN_ASLEEP;
+		if (!thread->announced && !thread_read_stat(tracer, thread))
+			return SEEN_NOTHING;
 	} else {
 		sleeper->refusal = errno;
 		if (!thread_read_stat(tracer, thread))
@@ -315,6 +317,8 @@ void look_at_all(struct tracer *tracer)
 	for (guint i = 0; i < tracer->processes->len; i++)
 		parking_look_at_process(tracer, tracer->processes->pdata[i]);
 
+	if (tracer->placement.stale)
+		placement_review(tracer, now_ns());
 	tracer->budget.running += tracer->running->len;
 	for (guint i = 0; i < tracer->running->len; i++) {
 		struct thread *thread = tracer->running->pdata[i];

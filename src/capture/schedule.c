@@ -64,7 +64,7 @@ static void rest(struct tracer *tracer, uint64_t wake_ns)
 	bool listen = tracer->attached || (tracer->command && rest_ns > 2 * MS);
 	struct pollfd watched[] = {
 		{ .fd = tracer->ended_ns ? -1 : tracer->channel.fd,
-		  .events = POLLIN | (tracer->channel.full ? POLLOUT : 0) },
+		  .events = POLLIN | (tracer->channel.left_over ? POLLOUT : 0) },
 		{ .fd = tracer->child_signal_fd, .events = POLLIN },
 	};
 	struct timespec timeout = { (time_t)(rest_ns / SECOND), (long)(rest_ns % SECOND) };

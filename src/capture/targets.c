@@ -31,6 +31,23 @@ static void announce_thread(struct tracer *tracer, const struct thread *thread)
 	hurry_news(tracer);
 }
 
+static void take_stat(struct tracer *tracer, struct thread *thread, const struct proc_stat *stat)
+{
+	bool renamed = !g_str_equal(stat->name, thread->stat.name);
+
+	tracer->placement.stale |= stat->realtime_priority != thread->stat.realtime_priority;
+	thread->stat = *stat;
+	if (!thread->announced) {
+		thread->evidence.user_ticks = stat->user_ticks;
+		thread->evidence.system_ticks = stat->system_ticks;
+		thread->load = stat->state == 'R';
+		tracer->placement.stale |= tracer->tick.number == 0;
+	}
+	if (renamed || !thread->announced)
+		announce_thread(tracer, thread);
+	thread->announced = true;
+}
+
 struct thread *thread_add(struct tracer *tracer, struct process *process, pid_t tid)
 {
 	struct thread *thread = thread_find(tracer, tid);
@@ -38,7 +55,9 @@ struct thread *thread_add(struct tracer *tracer, struct process *process, pid_t 
 
 	if (thread)
 		return thread;
-	if (!proc_stat(process->pid, tid, &stat) || has_exited(&stat))
+
+	/* A leader stays in /proc after its exit. */
+	if (tid == process->pid && (!proc_stat(tid, tid, &stat) || has_exited(&stat)))
 		return NULL;
 
 	thread = g_new(struct thread, 1);
@@ -48,16 +67,13 @@ struct thread *thread_add(struct tracer *tracer, struct process *process, pid_t 
 		.link.data = thread,
 		.schedstat_fd = -1,
 		.syscall_fd = -1,
-		.stat = stat,
 		.state = CAPTURE_UNKNOWN,
 		.call.number = -1,
-		.evidence = { .user_ticks = stat.user_ticks, .system_ticks = stat.system_ticks },
-		.load = stat.state == 'R',
 	};
 	g_hash_table_insert(tracer->thread_ids, GINT_TO_POINTER(tid), thread);
 	g_queue_push_tail_link(&process->awake, &thread->link);
-	tracer->placement.stale |= stat.realtime_priority > 0;
-	announce_thread(tracer, thread);
+	if (tid == process->pid)
+		take_stat(tracer, thread, &stat);
 	return thread;
 }
 
@@ -154,16 +170,14 @@ bool thread_read_counters(struct tracer *tracer, struct thread *thread)
 
 bool thread_read_stat(struct tracer *tracer, struct thread *thread)
 {
-	struct proc_stat before = thread->stat;
+	struct proc_stat stat;
 
-	if (!proc_stat(thread->process->pid, thread->tid, &thread->stat) ||
-	    has_exited(&thread->stat) || thread->stat.start_ticks != before.start_ticks) {
+	if (!proc_stat(thread->process->pid, thread->tid, &stat) || has_exited(&stat) ||
+	    (thread->announced && stat.start_ticks != thread->stat.start_ticks)) {
 		thread_mark_gone(tracer, thread);
 		return false;
 	}
-	if (!g_str_equal(thread->stat.name, before.name))
-		announce_thread(tracer, thread);
-	tracer->placement.stale |= thread->stat.realtime_priority != before.realtime_priority;
+	take_stat(tracer, thread, &stat);
 	return true;
 }
 
@@ -202,11 +216,12 @@ static void remove_thread(struct tracer *tracer, struct thread *thread, uint64_t
 	ring_close(thread);
 	if (thread->owes_sample)
 		emit_gap(tracer, thread, &thread->tick, CAPTURE_RUNNING, CAPTURE_GAP_HELD);
-	emit(tracer,
-	     &(struct capture_event){ .kind = CAPTURE_EVENT_THREAD_END,
-				      .pid = thread->process->pid,
-				      .tid = thread->tid },
-	     time_ns);
+	if (thread->announced)
+		emit(tracer,
+		     &(struct capture_event){ .kind = CAPTURE_EVENT_THREAD_END,
+					      .pid = thread->process->pid,
+					      .tid = thread->tid },
+		     time_ns);
 
 	/* A leader that has exited, or a thread that exec gave another id, is still attached. */
 	tracer->stuck |= thread->hold != HOLD_NONE;

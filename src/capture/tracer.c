@@ -2,13 +2,18 @@
 #include "tracer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#define EXPECTED_DESCRIPTORS 16384
+#define SOCKET_BYTES (1024 * 1024)
 
 static int raise_descriptor_limit(void)
 {
@@ -17,6 +22,9 @@ static int raise_descriptor_limit(void)
 	getrlimit(RLIMIT_NOFILE, &limit);
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
+
+	/* Once there are two threads, each growth of the table waits milliseconds for RCU. */
+	close(fcntl(STDIN_FILENO, F_DUPFD, (int)MIN(limit.rlim_cur, EXPECTED_DESCRIPTORS) - 1));
 	return (int)MIN(limit.rlim_cur, INT_MAX);
 }
 
@@ -37,6 +45,7 @@ static void set_up(struct tracer *tracer)
 	sched_getaffinity(0, sizeof(cpu_set_t), &tracer->placement.allowed);
 	prctl(PR_SET_NAME, "stacktally-trc");
 	prctl(PR_SET_TIMERSLACK, 1);
+	setsockopt(tracer->channel.fd, SOL_SOCKET, SO_SNDBUF, &(int){ SOCKET_BYTES }, sizeof(int));
 	stops_init();
 	discovery_init(tracer);
 }

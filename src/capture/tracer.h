@@ -88,6 +88,7 @@ struct thread {
 	pid_t tid;
 	GList link; /* in its process's `awake` or `parked` */
 	bool parked, gone;
+	bool announced; /* and `stat` has been read, which waits for the first look */
 	int schedstat_fd, syscall_fd;
 
 	struct proc_stat stat;
