@@ -247,11 +247,14 @@ struct arch_hit arch_hit(const uint64_t *values, uint64_t stack_word, enum arch_
 struct arch_returns {
 	size_t count; /* of its return instructions; 0 if they are too many, or if it `leaves` */
 	uint64_t addresses[ARCH_MAX_RETURNS];
-	bool leaves; /* it may jump to other code, as a tail call does */
-	bool loops;  /* it jumps to its own first instruction */
+	bool leaves;	 /* it may jump to other code, as a tail call does */
+	uint64_t detour; /* one place that it leaves for, or 0 */
+	bool loops;	 /* it jumps to its own first instruction */
 };
 
-struct arch_returns arch_code_returns(const struct arch_code *function, enum arch_abi abi);
+/* `cold` is empty, or the code around `detour`: compilers move a function's rare paths away. */
+struct arch_returns arch_code_returns(const struct arch_code *function,
+				      const struct arch_code *cold, enum arch_abi abi);
 
 /* A loader makes this call after mapping the linked libraries, and before running any of them. */
 bool arch_call_sets_thread_pointer(const struct arch_call *call);

@@ -3,52 +3,84 @@
 
 #include <capstone/capstone.h>
 
-static void follow_jump(const struct arch_code *function, const cs_insn *insn,
-			struct arch_returns *returns)
-{
-	const cs_x86_op *operand = &insn->detail->x86.operands[0];
-	uint64_t offset = (uint64_t)operand->imm - function->address;
+struct scan {
+	csh capstone;
+	const struct arch_code *function, *cold;
+	bool summed; /* the instruction before added two registers */
+	struct arch_returns returns;
+};
 
-	if (operand->type != X86_OP_IMM || offset >= function->size)
-		returns->leaves = true;
-	else if (offset == 0)
-		returns->loops = true;
+static bool holds(const struct arch_code *code, uint64_t address)
+{
+	return address - code->address < code->size;
 }
 
-static void note_return(const cs_insn *insn, struct arch_returns *returns)
+/* A switch jumps through a table of addresses, or adds an offset from one to the table's place. */
+static bool is_switch(const struct scan *scan, const cs_x86_op *operand)
 {
+	if (operand->type == X86_OP_REG)
+		return scan->summed;
+	return operand->mem.base == X86_REG_INVALID && operand->mem.index != X86_REG_INVALID;
+}
+
+static void follow_jump(struct scan *scan, const cs_x86_op *operand)
+{
+	struct arch_returns *returns = &scan->returns;
+	uint64_t target = (uint64_t)operand->imm;
+
+	if (operand->type != X86_OP_IMM) {
+		returns->leaves |= !is_switch(scan, operand);
+	} else if (target == scan->function->address) {
+		returns->loops = true;
+	} else if (!holds(scan->function, target) && !holds(scan->cold, target)) {
+		returns->leaves = true;
+		returns->detour = target;
+	}
+}
+
+static void note_return(struct scan *scan, uint64_t address)
+{
+	struct arch_returns *returns = &scan->returns;
+
+	/* Then that is another function, which has other callers too. */
+	returns->leaves |= holds(scan->cold, address);
 	if (returns->count < ARCH_MAX_RETURNS)
-		returns->addresses[returns->count] = insn->address;
+		returns->addresses[returns->count] = address;
 	returns->count++;
 }
 
-struct arch_returns arch_code_returns(const struct arch_code *function, enum arch_abi abi)
+static void scan_part(struct scan *scan, struct arch_code code)
 {
-	struct arch_returns returns = { 0 };
-	const uint8_t *bytes = function->bytes;
-	uint64_t address = function->address;
-	size_t size = function->size;
-	csh capstone;
+	cs_insn *insn = cs_malloc(scan->capstone);
 
-	if (!size || cs_open(CS_ARCH_X86, abi == ARCH_ABI_64 ? CS_MODE_64 : CS_MODE_32,
-			     &capstone) != CS_ERR_OK)
-		return (struct arch_returns){ .leaves = true };
-	cs_option(capstone, CS_OPT_DETAIL, CS_OPT_ON);
-
-	cs_insn *insn = cs_malloc(capstone);
-
-	while (cs_disasm_iter(capstone, &bytes, &size, &address, insn)) {
+	while (code.size &&
+	       cs_disasm_iter(scan->capstone, &code.bytes, &code.size, &code.address, insn)) {
 		if (insn->id == X86_INS_RET)
-			note_return(insn, &returns);
-		else if (cs_insn_group(capstone, insn, CS_GRP_JUMP))
-			follow_jump(function, insn, &returns);
+			note_return(scan, insn->address);
+		else if (cs_insn_group(scan->capstone, insn, CS_GRP_JUMP))
+			follow_jump(scan, &insn->detail->x86.operands[0]);
+		scan->summed =
+			insn->id == X86_INS_ADD && insn->detail->x86.operands[1].type == X86_OP_REG;
 	}
 	cs_free(insn, 1);
-	cs_close(&capstone);
 
 	/* What could not be decoded may hold anything. */
-	returns.leaves |= size > 0;
-	if (returns.leaves || returns.count > ARCH_MAX_RETURNS)
-		returns.count = 0;
-	return returns;
+	scan->returns.leaves |= code.size > 0;
+}
+
+struct arch_returns arch_code_returns(const struct arch_code *function,
+				      const struct arch_code *cold, enum arch_abi abi)
+{
+	struct scan scan = { .function = function, .cold = cold };
+	cs_mode mode = abi == ARCH_ABI_64 ? CS_MODE_64 : CS_MODE_32;
+
+	if (!function->size || cs_open(CS_ARCH_X86, mode, &scan.capstone) != CS_ERR_OK)
+		return (struct arch_returns){ .leaves = true };
+	cs_option(scan.capstone, CS_OPT_DETAIL, CS_OPT_ON);
+	scan_part(&scan, *function);
+	scan_part(&scan, *cold);
+	cs_close(&scan.capstone);
+	if (scan.returns.leaves || scan.returns.count > ARCH_MAX_RETURNS)
+		scan.returns.count = 0;
+	return scan.returns;
 }

@@ -112,7 +112,8 @@ struct counting {
 	GHashTable *images; /* serial to an array of struct function */
 	GHashTable *processes, *threads;
 	GArray *events;
-	size_t ring_room; /* what the memlock limit has left */
+	size_t ring_room;   /* what the memlock limit has left */
+	size_t spare_rings; /* and the descriptor limit */
 	unsigned slow_calls;
 	bool told_of_children, told_of_refusal;
 };

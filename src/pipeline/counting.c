@@ -8,11 +8,17 @@
 #include <unistd.h>
 
 /* No divisor of a usual cycle, so that reading the rings does not always disturb the same call. */
-#define STEP_NS 7100000
+static const struct itimerspec next_step = { .it_value.tv_nsec = 7100000 };
 
 /* The kernel lets a user lock this much for rings beyond the memlock limit. */
 #define FREE_RING_BYTES (512 * 1024)
 #define MAX_RING_ROOM (32 * 1024 * 1024)
+
+/* Descriptors that the breakpoints leave to the rest of the pipeline. */
+#define OTHER_DESCRIPTORS 256
+
+/* However many threads there are, this many get large rings. */
+#define FAVOURED_THREADS 4
 
 /* A thread's samples are all here once the tracer's news is this much later. */
 #define SAMPLE_DELAY_NS 100000000
@@ -60,17 +66,19 @@ struct counting *counting_new(GError **error)
 
 void counting_start(struct counting *counting, const struct counting_host *host)
 {
-	const struct timespec step = { .tv_nsec = STEP_NS };
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	counting->ring_room = MIN(limit.rlim_cur, MAX_RING_ROOM) + FREE_RING_BYTES;
+	getrlimit(RLIMIT_NOFILE, &limit);
+	counting->spare_rings = (limit.rlim_cur - MIN(limit.rlim_cur / 2, OTHER_DESCRIPTORS)) /
+				(1 + ARCH_BREAKPOINTS);
 	counting->host = *host;
 	counting->origin_ns = capture_origin_ns(host->capture);
 	counting->tick_ns = counting->flushed_ns = counting->origin_ns;
 	counting->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	counting->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	timerfd_settime(counting->timer_fd, 0, &(struct itimerspec){ step, step }, NULL);
+	timerfd_settime(counting->timer_fd, 0, &next_step, NULL);
 	epoll_ctl(counting->epoll_fd, EPOLL_CTL_ADD, counting->timer_fd,
 		  &(struct epoll_event){ .events = EPOLLIN });
 	profile_write_counting(
@@ -181,11 +189,51 @@ static struct counted_thread *add_thread(struct counting *counting, struct count
 	return thread;
 }
 
+struct candidate {
+	pid_t tid;
+	uint64_t cpu_ns;
+};
+
+static int by_cpu(gconstpointer a, gconstpointer b)
+{
+	const struct candidate *left = a, *right = b;
+
+	return (left->cpu_ns < right->cpu_ns) - (left->cpu_ns > right->cpu_ns);
+}
+
+/* The busiest come first, since the rings may not go round. */
+static void add_threads(struct counting *counting, struct counted_process *process)
+{
+	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+	const struct roster_thread *thread;
+	GHashTableIter threads;
+
+	g_hash_table_iter_init(&threads, counting->host.roster->threads);
+	while (g_hash_table_iter_next(&threads, NULL, (void **)&thread)) {
+		struct proc_schedstat counters = { 0 };
+		char text[96];
+
+		if (thread->process->pid != process->pid)
+			continue;
+		if (proc_read(process->pid, thread->tid, "schedstat", text, sizeof(text)) > 0)
+			proc_parse_schedstat(text, &counters);
+		g_array_append_vals(candidates, &(struct candidate){ thread->tid, counters.cpu_ns },
+				    1);
+	}
+	g_array_sort(candidates, by_cpu);
+	for (guint i = 0; i < candidates->len; i++) {
+		size_t crowd = g_hash_table_size(counting->host.roster->threads) -
+			       g_hash_table_size(counting->threads);
+		bool favoured = g_hash_table_size(counting->threads) < FAVOURED_THREADS;
+
+		add_thread(counting, process, g_array_index(candidates, struct candidate, i).tid,
+			   favoured ? MIN(crowd, 2 * FAVOURED_THREADS) : crowd);
+	}
+}
+
 static struct counted_process *add_process(struct counting *counting, pid_t pid)
 {
 	struct counted_process *process = g_new(struct counted_process, 1);
-	const struct roster_thread *thread;
-	GHashTableIter threads;
 	struct proc_stat stat;
 
 	*process = (struct counted_process){ .pid = pid,
@@ -194,12 +242,7 @@ static struct counted_process *add_process(struct counting *counting, pid_t pid)
 	if (counting->ready && proc_stat(pid, pid, &stat) && stat.forked)
 		process->forked_ns = counting_now_ns();
 	g_hash_table_insert(counting->processes, GINT_TO_POINTER(pid), process);
-	g_hash_table_iter_init(&threads, counting->host.roster->threads);
-	while (g_hash_table_iter_next(&threads, NULL, (void **)&thread))
-		if (thread->process->pid == pid)
-			add_thread(counting, process, thread->tid,
-				   g_hash_table_size(counting->host.roster->threads) -
-					   g_hash_table_size(counting->threads));
+	add_threads(counting, process);
 	return process;
 }
 
@@ -272,12 +315,10 @@ void counting_step(struct counting *counting)
 	struct counted_process *process;
 	struct epoll_event woken[256];
 	GHashTableIter processes;
-	uint64_t expirations;
 
-	/* Both only reset what woke us: every ring is read anyway. */
+	/* This only resets what woke us: every ring is read anyway. */
 	epoll_wait(counting->epoll_fd, woken, G_N_ELEMENTS(woken), 0);
-	if (read(counting->timer_fd, &expirations, sizeof(expirations)) < 0 && errno != EAGAIN)
-		return;
+	timerfd_settime(counting->timer_fd, 0, &next_step, NULL);
 	g_hash_table_iter_init(&processes, counting->processes);
 	while (g_hash_table_iter_next(&processes, NULL, (void **)&process)) {
 		drain(counting, process);

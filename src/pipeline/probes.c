@@ -18,15 +18,31 @@ GHashTable *probes_new_cache(void)
 	return g_hash_table_new_full(NULL, NULL, NULL, free_functions);
 }
 
+/* Empty if its bounds are unknown. */
+static struct arch_code function_around(struct image *image, uint64_t address)
+{
+	struct image_function bounds;
+	struct arch_code segment;
+
+	if (!image_function_at(image, address, &bounds) ||
+	    !image_segment_at(image, address, &segment))
+		return (struct arch_code){ 0 };
+	return arch_code_part(&segment, bounds.start, bounds.end);
+}
+
 static struct arch_returns find_returns(struct image *image, uint64_t address)
 {
-	struct arch_code segment, code = { 0 };
-	struct image_function bounds;
+	struct arch_code code = function_around(image, address), cold = { 0 };
+	enum arch_abi abi = image_info(image)->abi;
 
-	if (image_function_at(image, address, &bounds) &&
-	    image_segment_at(image, address, &segment))
-		code = arch_code_part(&segment, address, bounds.end);
-	return arch_code_returns(&code, image_info(image)->abi);
+	code = arch_code_part(&code, address, code.address + code.size);
+
+	struct arch_returns alone = arch_code_returns(&code, &cold, abi);
+
+	if (!alone.detour)
+		return alone;
+	cold = function_around(image, alone.detour);
+	return arch_code_returns(&code, &cold, abi);
 }
 
 /* Every request gets its entry, but aliases share an address and so a probe. */

@@ -317,7 +317,8 @@ static bool ban_invalid_callers(struct counted_thread *thread, const struct plan
 	for (guint i = 0; i < thread->callers->len; i++) {
 		struct caller *caller = caller_at(thread, i);
 
-		if (has_address(plan, caller->address) && !slot_at(thread, caller->address))
+		if (!caller->banned && has_address(plan, caller->address) &&
+		    !slot_at(thread, caller->address))
 			banned = caller->banned = true;
 	}
 	return banned;

@@ -48,7 +48,9 @@ static void open_ring(struct counting *counting, struct counted_thread *thread, 
 {
 	struct proc_stat stat;
 
-	thread->breakpoints = breakpoints_open(thread->tid, ring_bytes, counting->epoll_fd);
+	errno = EMFILE;
+	if (counting->spare_rings)
+		thread->breakpoints = breakpoints_open(thread->tid, ring_bytes, counting->epoll_fd);
 	thread->capacity = thread->breakpoints ? ARCH_BREAKPOINTS : 0;
 	if (!thread->breakpoints) {
 		thread->exited = errno == ESRCH;
@@ -56,6 +58,7 @@ static void open_ring(struct counting *counting, struct counted_thread *thread, 
 			tell_of_refusal(counting, thread, errno);
 		return;
 	}
+	counting->spare_rings--;
 	counting->ring_room -=
 		MIN(counting->ring_room, breakpoints_ring_bytes(thread->breakpoints));
 	thread->state = proc_stat(thread->process->pid, thread->tid, &stat) && stat.state != 'R'
@@ -79,12 +82,14 @@ static struct account *busiest_account(const struct counted_thread *thread)
 
 static void close_ring(struct counting *counting, struct counted_thread *thread)
 {
+	counting->spare_rings++;
 	counting->ring_room += breakpoints_ring_bytes(thread->breakpoints);
 
 	uint64_t lost = breakpoints_close(g_steal_pointer(&thread->breakpoints));
 
 	matching_give_up(thread, 0);
 	memset(thread->slots, 0, sizeof(thread->slots));
+	thread->rotating = false;
 	thread->odometer.hits += lost;
 	if (lost) {
 		watch_add_doubt(thread, PROFILE_DOUBT_LOST);

@@ -127,15 +127,22 @@ void print_slow_calls(const struct view_output *out, const struct profile *profi
 
 	g_autoptr(GArray) causes = profile_slow_causes(profile);
 	uint64_t slow = 0, kept = 0;
+	bool partial = false;
 
-	for (guint i = 0; i < rows->len; i++)
-		slow += g_array_index(rows, struct profile_call_row, i).calls.slow;
+	for (guint i = 0; i < rows->len; i++) {
+		const struct profile_calls *calls =
+			&g_array_index(rows, struct profile_call_row, i).calls;
+
+		slow += calls->slow;
+		partial |= calls->doubts || calls->durations.count < calls->seen;
+	}
 	for (guint i = 0; i < causes->len; i++)
 		kept += g_array_index(causes, struct profile_slow_cause, i).calls->len;
 	view_print(out, VIEW_BOLD, "\nSLOW CALLS");
-	view_print(out, VIEW_PLAIN, ": %s over %s\n",
+	view_print(out, VIEW_PLAIN, ": %s over %s%s\n",
 		   slow || kept ? view_count(MAX(slow, kept)).text : "none",
-		   view_duration((double)profile->counting.slow_ns).text);
+		   view_duration((double)profile->counting.slow_ns).text,
+		   partial ? ", of those that were timed" : "");
 	if (kept < slow)
 		view_paragraph(out, VIEW_YELLOW, "Only the first %s are explained below.",
 			       view_count(kept).text);

@@ -1,0 +1,280 @@
+/*
+ * Usage: counted [wait] CASE [ARG...]
+ *
+ * Makes calls of known number and length. With "wait" it prints "ready" and starts at the end of
+ * its input. Its last line is JSON: the calls that it made, and their time by its own clock.
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define DISTINCT __attribute__((noipa))
+#define US 1000
+
+typedef void step_function(long argument);
+
+static _Atomic int64_t calls, own_ns;
+static volatile long sink;
+static jmp_buf escape;
+
+static int64_t now_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static DISTINCT void spin(long us)
+{
+	for (int64_t end_ns = now_ns() + us * US; now_ns() < end_ns;)
+		;
+}
+
+static DISTINCT void measure(step_function *step, long argument)
+{
+	int64_t start_ns = now_ns();
+
+	step(argument);
+	own_ns += now_ns() - start_ns;
+	calls++;
+}
+
+#define STEP(name)                         \
+	static DISTINCT void name(long us) \
+	{                                  \
+		spin(us);                  \
+		sink++;                    \
+	}
+
+STEP(work)
+STEP(step_1)
+STEP(step_2)
+STEP(step_3)
+STEP(step_4)
+STEP(step_5)
+STEP(step_6)
+
+static DISTINCT void nothing(long unused __attribute__((unused)))
+{
+}
+
+static DISTINCT void tail_caller(long us)
+{
+	spin(us);
+	work(us);
+}
+
+static DISTINCT void descend(long depth)
+{
+	spin(200);
+	if (depth > 1)
+		descend(depth - 1);
+	sink++;
+}
+
+/* It has a tail call too, so only its caller can show its return. */
+static DISTINCT void jumper(long jumps)
+{
+	if (jumps)
+		longjmp(escape, 1);
+	spin(200);
+}
+
+static DISTINCT void bystander(long us)
+{
+	spin(us);
+}
+
+/* Its loop starts at its first instruction. */
+void count_down(long turns);
+#ifdef __x86_64__
+__asm__(".pushsection .text\n"
+	".type count_down, @function\n"
+	"count_down: dec %rdi\n"
+	"jnz count_down\n"
+	"ret\n"
+	".size count_down, . - count_down\n"
+	".popsection");
+#else
+void count_down(long turns __attribute__((unused)))
+{
+}
+#endif
+
+static DISTINCT void doze(long us)
+{
+	usleep((useconds_t)us);
+	sink++;
+}
+
+static DISTINCT void churn(long us)
+{
+	spin(us);
+	sink++;
+}
+
+static DISTINCT void moody(long frame)
+{
+	if (frame % 10 == 3)
+		doze(60000);
+	if (frame % 10 == 7)
+		churn(60000);
+	sink++;
+}
+
+static void repeat(step_function *step, long argument, long count, long pause_us)
+{
+	for (long i = 0; i < count; i++) {
+		measure(step, argument);
+		if (pause_us)
+			usleep((useconds_t)pause_us);
+	}
+}
+
+static void run_cycles(long count)
+{
+	struct timespec next = { 0 };
+
+	for (int64_t start_ns = now_ns(), i = 1; i <= count; i++) {
+		next.tv_sec = (start_ns + i * 5000 * US) / 1000000000;
+		next.tv_nsec = (start_ns + i * 5000 * US) % 1000000000;
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
+		measure(work, i % 10 ? 300 : 2500);
+	}
+}
+
+/* One call site, at which a call that is left by longjmp is followed by another's return. */
+static DISTINCT void dispatch(long first, long count)
+{
+	static step_function *const steps[] = { jumper, jumper, bystander };
+	static const long arguments[] = { 0, 1, 5000 };
+
+	for (long i = first; i < count; i++) {
+		int64_t start_ns = now_ns();
+
+		sink = i;
+		steps[i % 3](arguments[i % 3]);
+		own_ns += i % 3 ? 0 : now_ns() - start_ns;
+	}
+}
+
+static void run_jumps(long count)
+{
+	dispatch(setjmp(escape) ? sink + 1 : 0, 3 * count);
+	calls = 2 * count;
+}
+
+static void run_steps(long count)
+{
+	static step_function *const steps[] = { step_1, step_2, step_3, step_4, step_5, step_6 };
+
+	for (long i = 0; i < 6 * count; i++) {
+		measure(steps[i % 6], 50 * (i % 6 + 1));
+		if (i % 6 == 5)
+			usleep(1000);
+	}
+	calls = count;
+}
+
+static void *run_thread(void *count)
+{
+	repeat(work, 100, (long)count, 1000);
+	return NULL;
+}
+
+static void run_threads(long threads, long count)
+{
+	pthread_t ids[threads];
+
+	for (long i = 0; i < threads; i++)
+		pthread_create(&ids[i], NULL, run_thread, (void *)count);
+	for (long i = 0; i < threads; i++)
+		pthread_join(ids[i], NULL);
+}
+
+static void run_child(long count)
+{
+	if (fork() == 0) {
+		run_thread((void *)count);
+		_exit(0);
+	}
+	wait(NULL);
+	calls = count;
+}
+
+/* The libraries take turns at one address. Only the first one's calls are reported. */
+static void run_plugins(long rounds, long count, char **paths)
+{
+	for (long round = 0; round < rounds; round++) {
+		for (char **path = paths; *path; path++) {
+			void *library = dlopen(*path, RTLD_NOW);
+
+			repeat((step_function *)dlsym(library, "plugin_step"), 0, count, 500);
+			dlclose(library);
+		}
+	}
+	calls = rounds * count;
+}
+
+static void run_hot(long ms)
+{
+	for (int64_t end_ns = now_ns() + ms * 1000 * US; now_ns() < end_ns; calls++) {
+		int64_t pause_ns = now_ns() + 2000 * US;
+
+		while (now_ns() < pause_ns)
+			nothing(0);
+		work(10);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	if (argc > 1 && strcmp(argv[1], "wait") == 0) {
+		puts("ready");
+		fflush(stdout);
+		while (getchar() != EOF)
+			;
+		argv++;
+		argc--;
+	}
+	if (argc < 3)
+		return 2;
+
+	const char *name = argv[1];
+	long count = atol(argv[2]);
+
+	if (strcmp(name, "cycles") == 0)
+		run_cycles(count);
+	else if (strcmp(name, "burst") == 0)
+		repeat(nothing, 0, count, 0);
+	else if (strcmp(name, "tail") == 0)
+		repeat(tail_caller, 300, count, 2000);
+	else if (strcmp(name, "recursion") == 0)
+		repeat(descend, 5, count, 500);
+	else if (strcmp(name, "loop") == 0)
+		repeat(count_down, 7, count, 500);
+	else if (strcmp(name, "jumps") == 0)
+		run_jumps(count);
+	else if (strcmp(name, "steps") == 0)
+		run_steps(count);
+	else if (strcmp(name, "threads") == 0)
+		run_threads(3, count);
+	else if (strcmp(name, "fork") == 0)
+		run_child(count);
+	else if (strcmp(name, "plugins") == 0)
+		run_plugins(count, atol(argv[3]), argv + 4);
+	else if (strcmp(name, "hot") == 0)
+		run_hot(count);
+	for (long frame = 0; frame < count && strcmp(name, "moody") == 0; frame++)
+		measure(moody, frame);
+	printf("{\"calls\": %lld, \"total_s\": %.9f}\n", (long long)calls, (double)own_ns / 1e9);
+	return 0;
+}
