@@ -87,6 +87,7 @@ struct capture_sample {
 	bool user_mode_only; /* the stop-free source is not allowed to see its kernel mode */
 	uint64_t tick;
 	uint64_t period_ns;
+	uint64_t late_ns; /* a sleeper was seen this long after the tick */
 	struct capture_counters counters;
 	struct arch_regs regs;
 	uint64_t region_start[2], region_size[2];
@@ -197,6 +198,9 @@ const struct capture_event *capture_next(struct capture *capture);
 /* Tells the tracer that it need not copy the thread's stack above `top`; or, with 0, that it
  * copied too little. */
 void capture_hint_stack(struct capture *capture, pid_t tid, uint64_t top);
+
+/* Tells the tracer that the thread has mapped a file, which it might otherwise notice late. */
+void capture_hint_mappings(struct capture *capture, pid_t tid);
 
 /* A launched command may be held at CAPTURE_EVENT_READY, before any code but the loader has run.
  * This lets it go; so does the tracer after three seconds. */

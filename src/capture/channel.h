@@ -8,6 +8,7 @@
 struct stack_hint {
 	uint64_t top;
 	pid_t tid;
+	int remapped; /* if set, it is about the mappings instead */
 };
 
 /* Events start at multiples of eight bytes. */

@@ -117,6 +117,13 @@ void capture_hint_stack(struct capture *capture, pid_t tid, uint64_t top)
 	send(capture->fd, &hint, sizeof(hint), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+void capture_hint_mappings(struct capture *capture, pid_t tid)
+{
+	struct stack_hint hint = { .tid = tid, .remapped = true };
+
+	send(capture->fd, &hint, sizeof(hint), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 void capture_release(struct capture *capture)
 {
 	/* Any word will do, and no thread has this id. */

@@ -30,7 +30,9 @@ static void read_hints(struct tracer *tracer)
 	for (ssize_t i = 0; i < size / (ssize_t)sizeof(hints[0]); i++) {
 		struct thread *thread = thread_find(tracer, hints[i].tid);
 
-		if (thread)
+		if (thread && hints[i].remapped)
+			space_refresh(tracer, thread);
+		else if (thread)
 			stack_take_hint(thread, hints[i].top);
 	}
 }

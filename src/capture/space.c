@@ -298,6 +298,12 @@ void space_prepare(struct tracer *tracer, struct thread *thread)
 	thread->prepared_ns = time_ns;
 }
 
+void space_refresh(struct tracer *tracer, struct thread *thread)
+{
+	if (!thread->gone)
+		rescan(tracer, thread);
+}
+
 typedef bool address_test(struct space *space, uint64_t address, const void *data);
 
 /* Tries the program counter, and each word of the stack that lies in [low, high). */

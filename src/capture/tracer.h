@@ -396,6 +396,9 @@ void space_free(struct tracer *tracer, struct space *space);
 /* Before a snapshot: sends the process's mappings if they have changed. */
 void space_prepare(struct tracer *tracer, struct thread *thread);
 
+/* The same, when a change is known of. */
+void space_refresh(struct tracer *tracer, struct thread *thread);
+
 /* After it: the same for the mappings that it touches. False if one of them may have been another
  * when the snapshot was taken. */
 bool space_confirm(struct tracer *tracer, struct thread *thread, const struct snapshot *snapshot);

@@ -74,6 +74,8 @@ struct counted_thread {
 	bool exited;
 
 	struct breakpoints *breakpoints; /* or NULL */
+	int refusal;			 /* why it has none, for as long as it has not run since */
+	struct proc_schedstat refused_at;
 	struct slot slots[ARCH_BREAKPOINTS];
 	size_t capacity; /* how many of them the kernel grants */
 	GArray *callers;
@@ -98,6 +100,8 @@ struct counted_process {
 	pid_t pid;
 	GPtrArray *probes, *threads;
 	uint64_t forked_ns; /* when it was found, if it is a new fork that has made no call yet */
+	uint64_t mapped_ns; /* when it last mapped a file as code, or 0 */
+	pid_t mapper;	    /* the thread that did, until the tracer is told */
 	bool stale;	    /* its probes may no longer be those of its mappings */
 };
 
@@ -146,6 +150,12 @@ void probes_see_mapping(struct counted_process *process, const struct proc_mappi
 
 /* ---- watch.c ---- */
 
+/* Why breakpoints_try() failed with the errno `cause`. */
+void watch_explain_refusal(int cause, GError **error);
+
+/* All zero if the thread is gone. */
+struct proc_schedstat watch_read_counters(pid_t pid, pid_t tid);
+
 /* `crowd` threads are about to want a ring. */
 struct counted_thread *watch_begin(struct counting *counting, struct counted_process *process,
 				   pid_t tid, size_t crowd);
@@ -157,6 +167,9 @@ void watch_arm(struct counting *counting, struct counted_thread *thread, unsigne
 
 /* After its events up to `time_ns`: books the time, keeps the budget, and moves the breakpoints. */
 void watch_settle(struct counting *counting, struct counted_thread *thread, uint64_t time_ns);
+
+/* Before a write: a thread without a ring has been missed only if it has run. */
+void watch_check_refused(struct counting *counting, struct counted_thread *thread);
 
 /* Takes the breakpoints away. */
 void watch_end(struct counting *counting, struct counted_thread *thread, uint64_t time_ns);

@@ -26,35 +26,12 @@ static const struct itimerspec next_step = { .it_value.tv_nsec = 7100000 };
 /* A fork that makes no call and is gone this soon was only on its way to an exec. */
 #define BRIEF_FORK_NS 1000000000
 
-#define REMEDY                                                                                \
-	"\n  Without them, estimate the longest calls from samples: stacktally record, then " \
-	"stacktally report --slow 10ms."
-
-static void explain_refusal(int cause, GError **error)
-{
-	g_autofree char *reason = NULL;
-	struct proc_host host;
-
-	proc_host(&host);
-	if (cause != EACCES && cause != EPERM && cause != ENOSYS)
-		reason = g_strdup_printf("this machine has no hardware breakpoints to give (%s)",
-					 g_strerror(cause));
-	else if (host.perf_paranoid > 2)
-		reason = g_strdup_printf("perf events are denied (kernel.perf_event_paranoid = %d; "
-					 "2 would allow them)",
-					 host.perf_paranoid);
-	else
-		reason = g_strdup_printf("perf events are denied (%s)",
-					 host.seccomp ? "by a seccomp filter" : g_strerror(cause));
-	g_set_error(error, STACKTALLY_ERROR, 0, "cannot count calls: %s" REMEDY, reason);
-}
-
 struct counting *counting_new(GError **error)
 {
 	struct counting counting = { .epoll_fd = -1, .timer_fd = -1 };
 
 	if (!breakpoints_try(&counting.hit_ns)) {
-		explain_refusal(errno, error);
+		watch_explain_refusal(errno, error);
 		return NULL;
 	}
 	counting.images = probes_new_cache();
@@ -122,6 +99,10 @@ static void take_event(struct counting *counting, const struct breakpoint_event 
 	switch (event->kind) {
 	case BREAKPOINT_MAPPED:
 		probes_see_mapping(thread->process, &event->mapping);
+		if (event->mapping.inode) {
+			thread->process->mapped_ns = event->time_ns;
+			thread->process->mapper = thread->tid;
+		}
 		break;
 	case BREAKPOINT_EXECUTED:
 		probes_see_mapping(thread->process, NULL);
@@ -169,6 +150,9 @@ static void drain(struct counting *counting, struct counted_process *process)
 		take_event(counting, &g_array_index(events, struct breakpoint_event, i));
 	for (guint i = 0; i < process->threads->len; i++)
 		watch_settle(counting, process->threads->pdata[i], time_ns);
+	if (process->mapper)
+		capture_hint_mappings(counting->host.capture, process->mapper);
+	process->mapper = 0;
 }
 
 /* ---- Processes and threads that come ---- */
@@ -210,15 +194,14 @@ static void add_threads(struct counting *counting, struct counted_process *proce
 
 	g_hash_table_iter_init(&threads, counting->host.roster->threads);
 	while (g_hash_table_iter_next(&threads, NULL, (void **)&thread)) {
-		struct proc_schedstat counters = { 0 };
-		char text[96];
-
 		if (thread->process->pid != process->pid)
 			continue;
-		if (proc_read(process->pid, thread->tid, "schedstat", text, sizeof(text)) > 0)
-			proc_parse_schedstat(text, &counters);
-		g_array_append_vals(candidates, &(struct candidate){ thread->tid, counters.cpu_ns },
-				    1);
+
+		const struct candidate candidate = {
+			thread->tid, watch_read_counters(process->pid, thread->tid).cpu_ns
+		};
+
+		g_array_append_val(candidates, candidate);
 	}
 	g_array_sort(candidates, by_cpu);
 	for (guint i = 0; i < candidates->len; i++) {
@@ -261,7 +244,8 @@ static void follow_mappings(struct counting *counting, pid_t pid, unsigned doubt
 		return;
 	probes_update(counting, process, known->space);
 	for (guint i = 0; i < process->threads->len; i++)
-		watch_arm(counting, process->threads->pdata[i], doubt, last_look_ns(counting));
+		watch_arm(counting, process->threads->pdata[i], doubt,
+			  process->mapped_ns ?: last_look_ns(counting));
 }
 
 /* A running target is counted from now on. A command is counted from its start, if it is still held
@@ -333,8 +317,9 @@ void counting_add_sample(struct counting *counting, pid_t tid, const struct ledg
 
 	if (thread && counting->host.options->calls->slow_ns &&
 	    entry->sample->state != CAPTURE_COVERED)
-		trail_add_sample(thread, counting->origin_ns + entry->start_ns, entry->stack,
-				 entry->wait);
+		trail_add_sample(thread,
+				 counting->origin_ns + entry->start_ns + entry->sample->late_ns,
+				 entry->stack, entry->wait);
 }
 
 /* ---- Writing, and processes and threads that go ---- */
@@ -359,6 +344,7 @@ static void write_thread(struct counting *counting, struct counted_thread *threa
 	uint32_t id = host->thread_id(host->data, roster_thread(host->roster, thread->tid),
 				      counting->tick_ns - counting->origin_ns);
 
+	watch_check_refused(counting, thread);
 	for (guint i = 0; i < thread->accounts->len; i++) {
 		struct account *account = thread->accounts->pdata[i];
 

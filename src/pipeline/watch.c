@@ -29,6 +29,29 @@ void watch_add_doubt(struct counted_thread *thread, unsigned doubt)
 			account_at(thread, i)->calls.doubts |= doubt;
 }
 
+#define REMEDY                                                                                \
+	"\n  Without them, estimate the longest calls from samples: stacktally record, then " \
+	"stacktally report --slow 10ms."
+
+void watch_explain_refusal(int cause, GError **error)
+{
+	g_autofree char *reason = NULL;
+	struct proc_host host;
+
+	proc_host(&host);
+	if (cause != EACCES && cause != EPERM && cause != ENOSYS)
+		reason = g_strdup_printf("this machine has no hardware breakpoints to give (%s)",
+					 g_strerror(cause));
+	else if (host.perf_paranoid > 2)
+		reason = g_strdup_printf("perf events are denied (kernel.perf_event_paranoid = %d; "
+					 "2 would allow them)",
+					 host.perf_paranoid);
+	else
+		reason = g_strdup_printf("perf events are denied (%s)",
+					 host.seccomp ? "by a seccomp filter" : g_strerror(cause));
+	g_set_error(error, STACKTALLY_ERROR, 0, "cannot count calls: %s" REMEDY, reason);
+}
+
 static void tell_of_refusal(struct counting *counting, const struct counted_thread *thread,
 			    int cause)
 {
@@ -44,6 +67,16 @@ static void tell_of_refusal(struct counting *counting, const struct counted_thre
 	counting->told_of_refusal = true;
 }
 
+struct proc_schedstat watch_read_counters(pid_t pid, pid_t tid)
+{
+	struct proc_schedstat counters = { 0 };
+	char text[96];
+
+	if (proc_read(pid, tid, "schedstat", text, sizeof(text)) > 0)
+		proc_parse_schedstat(text, &counters);
+	return counters;
+}
+
 static void open_ring(struct counting *counting, struct counted_thread *thread, size_t ring_bytes)
 {
 	struct proc_stat stat;
@@ -54,8 +87,8 @@ static void open_ring(struct counting *counting, struct counted_thread *thread, 
 	thread->capacity = thread->breakpoints ? ARCH_BREAKPOINTS : 0;
 	if (!thread->breakpoints) {
 		thread->exited = errno == ESRCH;
-		if (!thread->exited)
-			tell_of_refusal(counting, thread, errno);
+		thread->refusal = thread->exited ? 0 : errno;
+		thread->refused_at = watch_read_counters(thread->process->pid, thread->tid);
 		return;
 	}
 	counting->spare_rings--;
@@ -275,7 +308,7 @@ void watch_settle(struct counting *counting, struct counted_thread *thread, uint
 	uint64_t busy_until_ns = thread->overflow_ns ?: time_ns;
 	uint64_t passed_ns = busy_until_ns - MIN(busy_until_ns, thread->settled_ns);
 
-	if (thread->exited)
+	if (thread->exited || thread->refusal)
 		return;
 	if (thread->overflow_ns)
 		recover(counting, thread);
@@ -286,9 +319,23 @@ void watch_settle(struct counting *counting, struct counted_thread *thread, uint
 	thread->stirred = false;
 }
 
+void watch_check_refused(struct counting *counting, struct counted_thread *thread)
+{
+	if (!thread->refusal)
+		return;
+
+	struct proc_schedstat now = watch_read_counters(thread->process->pid, thread->tid);
+
+	if (memcmp(&now, &thread->refused_at, sizeof(now)) == 0)
+		return;
+	tell_of_refusal(counting, thread, thread->refusal);
+	watch_add_doubt(thread, PROFILE_DOUBT_REFUSED);
+	thread->refusal = 0;
+}
+
 void watch_end(struct counting *counting, struct counted_thread *thread, uint64_t time_ns)
 {
-	if (!thread->exited)
+	if (!thread->exited && !thread->refusal)
 		book_time(thread, time_ns);
 	if (thread->overflow_ns)
 		watch_add_doubt(thread, PROFILE_DOUBT_LOST);

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 import harm
-from harness import ORDINARY, row, wait_until
+from harness import ORDINARY, TEST, row, wait_until
 
 STEPS = [f"step_{number}" for number in range(1, 7)]
 
@@ -273,6 +273,17 @@ def test_breakpoints_that_another_has_taken_are_reported(sh, waiting):
     assert row(json.loads(second.stdout), "work")["doubts"] == ["refused"]
     assert "another profiler has them" in notes(json.loads(second.stdout))
     assert row(result_of(first), "work")["calls"] == 300
+
+
+@pytest.mark.parametrize("load, exact", [("parked", True), ("busy", False)])
+def test_threads_beyond_the_limits_cast_doubt_only_if_they_run(sh, build, load, exact):
+    target = sh.start("nice", build(TEST / "bench/load.c", "-ldl"), load, 20)
+    if exact:
+        wait_until(lambda: "R" not in "".join(harm.thread_fields(target.pid, "State")), "all sleep")
+    result, _ = count(sh, "-e", "main", "-d", 0.3, "-p", target.pid,
+                      prefix=("prlimit", "--nofile=100"))
+    assert row(result, "main")["doubts"] == ([] if exact else ["refused"])
+    assert ("Too many open files" in notes(result)) != exact
 
 
 def test_denied_perf_events_point_to_the_sampled_estimate(sh, build):
