@@ -232,7 +232,8 @@ static void describe_poll(struct wait_namer *namer, const struct wait_site *site
 /* ---- Sleeps ---- */
 
 /* A round length was written into the program. Any other was computed, and will differ. */
-static void describe_sleep(uint64_t sleep_ns, struct wait_answer *answer)
+static void describe_sleep(const struct wait_namer *namer, uint64_t sleep_ns,
+			   struct wait_answer *answer)
 {
 	static const char *const units[] = { "ns", "us", "ms", "s" };
 	uint64_t digits = sleep_ns, unit_ns = 1, decade = 1;
@@ -248,9 +249,9 @@ static void describe_sleep(uint64_t sleep_ns, struct wait_answer *answer)
 		unit_ns *= 1000;
 	while (decade * 10 <= sleep_ns / unit_ns)
 		decade *= 10;
-	if (digits < 100)
-		g_string_append_printf(answer->text, " %.10g %s",
-				       (double)sleep_ns / (double)unit_ns, units[unit]);
+	if (digits < 100 || sleep_ns % 1000000000 == 0 || namer->exact)
+		g_string_append_printf(answer->text, " %g %s", (double)sleep_ns / (double)unit_ns,
+				       units[unit]);
 	else
 		g_string_append_printf(answer->text, " %.0f to %.0f %s", (double)decade,
 				       (double)decade * 10, units[unit]);
@@ -335,7 +336,7 @@ static void describe_call(struct wait_namer *namer, const struct wait_site *site
 		say(answer, PROC_WAIT_SIGNAL, "waiting for a signal");
 		break;
 	case ARCH_WAIT_SLEEP:
-		describe_sleep(wait->sleep_ns, answer);
+		describe_sleep(namer, wait->sleep_ns, answer);
 		break;
 	case ARCH_WAIT_OTHER:
 		describe_other(wait, answer);

@@ -5,7 +5,8 @@
 
 /* Longer lists are cut short. The JSON has them whole. */
 #define MAX_NAMES 24
-#define MAX_RANGES 12
+#define MAX_ID_RANGES 4
+#define MAX_RANK_RANGES 64
 #define MAX_WAITS 12
 
 #define FRAME_INDENT "    "
@@ -17,8 +18,17 @@ static int by_value(gconstpointer a, gconstpointer b)
 	return *(const int *)a - *(const int *)b;
 }
 
+static guint count_distinct(const GArray *sorted)
+{
+	guint count = sorted->len;
+
+	for (guint i = 1; i < sorted->len; i++)
+		count -= g_array_index(sorted, int, i) == g_array_index(sorted, int, i - 1);
+	return count;
+}
+
 /* "4211, 4213-4220". Takes over `numbers`, of int. */
-static char *ranges_text(GArray *numbers)
+static char *ranges_text(GArray *numbers, guint max_ranges)
 {
 	GString *text = g_string_new(NULL);
 
@@ -27,8 +37,9 @@ static char *ranges_text(GArray *numbers)
 	const int *number = (const int *)numbers->data;
 
 	for (guint first = 0, last = 0, ranges = 0; first < numbers->len; first = ++last) {
-		if (ranges++ == MAX_RANGES) {
-			g_string_append(text, ", ...");
+		if (ranges++ == max_ranges) {
+			g_string_append_printf(text, ", ... (%s)",
+					       view_count(count_distinct(numbers)).text);
 			break;
 		}
 		while (last + 1 < numbers->len && number[last + 1] - number[last] <= 1)
@@ -59,7 +70,7 @@ static char *ids_text(const GPtrArray *threads, enum id_kind kind)
 		if (ids[kind] >= 0)
 			g_array_append_val(numbers, ids[kind]);
 	}
-	return ranges_text(numbers);
+	return ranges_text(numbers, kind == ID_RANK ? MAX_RANK_RANGES : MAX_ID_RANGES);
 }
 
 static const void *thread_name(const struct census_thread *thread)
@@ -230,7 +241,10 @@ static void print_group(const struct view_output *out, const struct profile *pro
 	g_autofree char *processes = members_text(group->threads, ID_PROCESS);
 
 	print_heading(out, profile, group, waits);
-	view_paragraph(out, VIEW_PLAIN, "  %s in process %s", threads, processes);
+	if (g_str_equal(threads, processes))
+		view_paragraph(out, VIEW_PLAIN, "  main thread of %s", processes);
+	else
+		view_paragraph(out, VIEW_PLAIN, "  %s in process %s", threads, processes);
 	for (guint i = 0; waits->len > 1 && i < MIN(waits->len, MAX_WAITS); i++) {
 		g_autofree char *ids = ids_text(waits->pdata[i], ID_THREAD);
 		g_autofree char *state = state_text(profile, census_member(waits->pdata[i], 0));
