@@ -162,7 +162,7 @@ static void print_libraries(struct doctor *doctor)
 	if (!doctor->all_have.symbols || !doctor->all_have.lines)
 		view_paragraph(
 			out, VIEW_DIM, "%s",
-			"Time per library needs neither symbols nor lines. For names and lines, build with -g, install the debug package, or give --debug-dir, even after recording.");
+			"Time per library needs neither symbols nor lines. For names and lines, build with -g, install the debug package, or give --debug-dir, even after recording. The C library's lines are read only from --debug-dir.");
 }
 
 /* ---- Targets ---- */

@@ -13,3 +13,7 @@ libstacktally_a_SOURCES += src/proc/holders.c
 libstacktally_a_SOURCES += src/proc/refusal.c
 libstacktally_a_SOURCES += src/proc/sockets.c
 libstacktally_a_SOURCES += src/proc/wait.c
+
+check_PROGRAMS += test/unit/test-refusal test/unit/test-sockets
+test_unit_test_refusal_SOURCES = test/unit/test-refusal.c
+test_unit_test_sockets_SOURCES = test/unit/test-sockets.c

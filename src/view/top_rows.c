@@ -1,6 +1,8 @@
 /* The live view's table, from the same tally as the reports. */
 #include "top.h"
 
+#define NARROW_WINDOW 64
+
 static void clear_row(void *data)
 {
 	struct top_row *row = data;
@@ -194,10 +196,8 @@ static void add_columns(struct view_grid *grid, const struct top_page *page)
 	};
 
 	for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
-		g_autofree char *heading = g_strdup_printf(
-			"%*s%s",
-			(int)(strlen(figures[column]) < 5 ? 6 - strlen(figures[column]) : 1),
-			column == page->order ? ">" : "", figures[column]);
+		g_autofree char *heading =
+			g_strconcat(column == page->order ? ">" : " ", figures[column], NULL);
 
 		view_grid_column(grid, heading, VIEW_RIGHT);
 		if (column == TOP_WALL)
@@ -207,23 +207,33 @@ static void add_columns(struct view_grid *grid, const struct top_page *page)
 	view_grid_column(grid, texts[page->by][1], VIEW_LEFT);
 }
 
+static void add_cells(struct view_grid *grid, const struct top_row *row,
+		      const struct top_page *page, size_t width)
+{
+	/* The names matter more than a second figure. */
+	bool narrow = width < NARROW_WINDOW;
+
+	for (enum top_column column = 0; column < TOP_COLUMN_COUNT; column++) {
+		bool shown = narrow ? column == page->order : top_page_shows(page, column);
+
+		/* The grid is as wide as its widest cell, which should not change every second. */
+		view_grid_cell(grid, VIEW_PLAIN, "%*s", shown ? (int)strlen("100.0%") : 0,
+			       shown ? view_percent(row->share[column], 1).text : "");
+		if (column == TOP_WALL)
+			view_grid_cell(grid, VIEW_PLAIN, "%s",
+				       narrow ? "" : view_margin(row->margin, 1).text);
+	}
+	view_grid_cell(grid, VIEW_PLAIN, "%s", row->name);
+	view_grid_cell(grid, VIEW_PLAIN, "%s", row->detail);
+}
+
 void top_table_print(const struct view_output *out, const struct top_table *table,
 		     const struct top_page *page, size_t first, size_t count)
 {
 	struct view_grid *grid = view_grid_new();
 
 	add_columns(grid, page);
-	for (size_t i = first; i < MIN(first + count, table->rows->len); i++) {
-		const struct top_row *row = &g_array_index(table->rows, struct top_row, i);
-
-		share_cells(grid, VIEW_PLAIN, row->share[TOP_WALL], row->margin, 1);
-		for (enum top_column column = TOP_CPU; column < TOP_COLUMN_COUNT; column++)
-			view_grid_cell(grid, VIEW_PLAIN, "%s",
-				       top_page_shows(page, column)
-					       ? view_percent(row->share[column], 1).text
-					       : "");
-		view_grid_cell(grid, VIEW_PLAIN, "%s", row->name);
-		view_grid_cell(grid, VIEW_PLAIN, "%s", row->detail);
-	}
+	for (size_t i = first; i < MIN(first + count, table->rows->len); i++)
+		add_cells(grid, &g_array_index(table->rows, struct top_row, i), page, out->width);
 	view_grid_print(grid, out);
 }

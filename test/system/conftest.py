@@ -8,6 +8,7 @@ import tempfile
 import pytest
 
 import harness
+import terminals
 
 
 @pytest.fixture(scope="session")
@@ -62,3 +63,11 @@ def root(open_shell):
         pytest.skip("the kernel grants this only to root (CAP_SYS_ADMIN, CAP_SETUID)")
     with open_shell(user=None) as shell:
         yield shell
+
+
+@pytest.fixture
+def terminal(sh):
+    opened = terminals.Terminal(sh)
+    yield opened
+    print(opened.screen())
+    opened.tmux("kill-server")

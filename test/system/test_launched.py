@@ -1,7 +1,6 @@
 """A command that record launches behaves as it does under time(1)."""
 import os
 import resource
-import shlex
 import signal
 import subprocess
 
@@ -101,48 +100,6 @@ def test_command_survives_the_profilers_death(sh, build):
     profiler.wait()
     out, _ = profiler.communicate(timeout=20)
     assert harm.tally(out)["altered"] == 0
-
-
-class Terminal:
-    """An interactive bash in a tmux server of its own."""
-
-    def __init__(self, shell):
-        self.shell = shell
-        self.tmux("new-session", "-d", "-x", 200, "-y", 100, "PS1='$ ' exec bash --norc -i")
-        self.pid = int(self.tmux("display-message", "-p", "#{pane_pid}"))
-
-    def tmux(self, *arguments):
-        environment = dict(PATH=os.environ["PATH"], SHELL="/bin/sh", HOME=self.shell.folder,
-                           LC_ALL="C.UTF-8")
-        return self.shell.run("tmux", "-S", "tmux.socket", "-f", "/dev/null", *arguments,
-                              env=environment).stdout
-
-    def press(self, key):
-        self.tmux("send-keys", key)
-
-    def enter(self, line):
-        self.tmux("send-keys", "-l", line + "\r")
-
-    def record(self, script, *options):
-        (self.shell.folder / "script.sh").write_text(script)
-        self.enter(shlex.join([str(self.shell.program), "record", *options, "--", "sh",
-                               "script.sh"]))
-
-    def wait_for(self, text):
-        wait_until(lambda: text in self.tmux("capture-pane", "-p"), f"the screen shows {text!r}")
-
-    def wait_for_status(self, status):
-        wait_until(lambda: not harm.children(self.pid), "the command has ended")
-        self.enter("echo status=$?.")
-        self.wait_for(f"status={status}.")
-
-
-@pytest.fixture
-def terminal(sh):
-    opened = Terminal(sh)
-    yield opened
-    print(opened.tmux("capture-pane", "-p"))
-    opened.tmux("kill-server")
 
 
 def test_command_reads_the_terminal(terminal):

@@ -1,0 +1,123 @@
+"""A refusal has its cause and a remedy, in the same words from doctor and from record."""
+import os
+import re
+import shutil
+import sys
+
+import pytest
+
+import harm
+import harness
+import snapshots
+from harness import wait_until
+
+PYTHON = os.path.realpath(sys.executable)
+
+
+def assert_refused(sh, pid, cause, remedy, prefix=()):
+    said = sh.run(*prefix, sh.program, "record", "--capture", "ptrace", "-d", 5, "-p", pid,
+                  status=1).stderr
+    first, second, *_ = said.splitlines()
+    assert first.startswith(f"stacktally: cannot sample {pid}") and cause in first
+    assert remedy in second
+    report = sh.run(*prefix, sh.program, "doctor", "-p", pid, status=1).stdout
+    assert " ".join(said.split()[1:]) in " ".join(report.split())
+
+
+def sleeper(sh, *prefix):
+    process = sh.spawn(*prefix, "sleep", "600")
+    wait_until(lambda: harm.thread_fields(process.pid, "Name") == ["sleep"], "sleep runs")
+    snapshots.wait_until_asleep(process.pid)
+    return process
+
+
+def as_ordinary_user(*options):
+    user = harness.ORDINARY
+    return "setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups", *options
+
+
+def test_settings_are_listed_and_the_calls_are_tried(sh):
+    report = sh.stacktally("doctor").stdout
+    for word in "CAP_SYS_PTRACE", "Yama", "perf_event_paranoid", "seccomp", "hidepid", "ptrace: ok":
+        assert word in report
+
+
+def test_a_missing_process(sh):
+    assert_refused(sh, 2**22 + 1, "no such process", "-n NAME")
+
+
+def test_a_zombie(sh):
+    zombie = sh.spawn("true")
+    wait_until(lambda: harm.has_ended(zombie.pid), "it has ended")
+    assert_refused(sh, zombie.pid, "zombie", "-- COMMAND")
+
+
+def test_another_users_process(sh, root):
+    assert_refused(sh, sleeper(root).pid, "another user", "sudo -u '#0'")
+
+
+def test_a_process_that_is_not_dumpable(sh):
+    target = sh.start(PYTHON, "-uc", "import ctypes, signal; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0);"
+                      "print('ready'); signal.pause()")
+    assert_refused(sh, target.pid, "not dumpable", "PR_SET_DUMPABLE")
+
+
+def test_a_process_with_more_capabilities(sh, root):
+    target = sleeper(root, *as_ordinary_user("--inh-caps=+sys_nice", "--ambient-caps=+sys_nice"))
+    assert_refused(sh, target.pid, "capabilities", "getcap")
+
+
+def test_a_process_that_is_already_traced(sh):
+    debugger = sh.start(PYTHON, "-uc", "import ctypes, os, signal; os.fork() or ("
+                        "ctypes.CDLL(None).ptrace(0, 0, 0, 0), print('ready')); signal.pause()")
+    (target,) = harm.children(debugger.pid)
+    assert_refused(sh, target, f"already traced by {debugger.pid} (python", "no-stop")
+
+
+def test_a_process_hidden_by_hidepid(root):
+    prefix = ("unshare", "--mount", "sh", "-c", 'mount -t proc -o hidepid=2 proc /proc && exec "$@"',
+              "sh", *as_ordinary_user())
+    assert_refused(root, sleeper(root).pid, "hidepid", "the user who owns it", prefix)
+    assert "/proc hides other" in root.run(*prefix, root.program, "doctor").stdout
+
+
+@pytest.mark.parametrize("call", ["ptrace", "process_vm_readv"])
+def test_a_seccomp_filter(sh, build, call):
+    prefix = build("deny.c"), call
+    assert "seccomp filter" in sh.run(*prefix, sh.program, "doctor", status=1).stdout
+    target = sh.start(build("waits/crowd.c"), 0, "spin")
+    assert_refused(sh, target.pid, "seccomp", "no-stop", prefix)
+
+
+def test_denied_perf_events_leave_ptrace_working(sh, build):
+    report = sh.run(build("deny.c"), "perf_event_open", sh.program, "doctor").stdout
+    assert "ptrace: ok" in report and "perf events: denied" in report
+    assert "--capture ptrace" in report
+
+
+def test_a_refused_process_does_not_end_the_others(sh, root):
+    ours, theirs = sleeper(sh), sleeper(root)
+    snapshot = snapshots.take(sh, f"{ours.pid},{theirs.pid}")
+    assert [thread["pid"] for thread in snapshots.threads(snapshot)] == [ours.pid]
+    assert "another user" in snapshot["summary"]["notes"][0]
+
+
+def test_each_library_says_what_it_holds(sh, example):
+    launcher = sh.start(example)
+    report = wait_until(
+        lambda: "libthermo" in (text := sh.stacktally("doctor", "-p", launcher.pid).stdout) and text,
+        "the models are loaded")
+    assert re.search(r"^yes +exported +no +\S*libaero\.so$", report, re.M)
+    assert len(re.findall(r"^yes +yes +yes +\S*libnav\.so$", report, re.M)) == 1
+
+
+def test_a_command_is_examined_but_not_run(sh):
+    assert "/touch" in sh.stacktally("doctor", "--", "touch", "ran").stdout
+    assert not (sh.folder / "ran").exists()
+    assert "no such program" in sh.stacktally("doctor", "--", "no-such-command", status=1).stdout
+
+
+def test_a_setuid_command(sh, root):
+    program = shutil.copy("/bin/true", root.folder)
+    os.chmod(program, 0o4755)
+    assert "setuid" in sh.stacktally("doctor", "--", program, status=1).stdout
