@@ -85,6 +85,9 @@ GArray *proc_processes(void);
 GArray *proc_threads(pid_t pid);
 GArray *proc_children(pid_t pid, pid_t tid);
 
+/* The children of all of its threads. */
+GArray *proc_all_children(pid_t pid);
+
 /* The processes, but for the caller and zombies, whose name or program's base name is `name`. */
 GArray *proc_processes_named(const char *name);
 

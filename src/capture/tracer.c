@@ -42,6 +42,9 @@ static void set_up(struct tracer *tracer)
 
 	/* Nobody traces pid 0, so any answer but ESRCH is a seccomp filter's. */
 	tracer->ptrace_filtered = ptrace(PTRACE_INTERRUPT, 0, 0, 0) != 0 && errno != ESRCH;
+
+	/* Without the stack's bytes, a stop would be for nothing. */
+	tracer->ptrace_filtered |= !proc_read_memory(getpid(), (uintptr_t)&status, &(char){ 0 }, 1);
 	sched_getaffinity(0, sizeof(cpu_set_t), &tracer->placement.allowed);
 	prctl(PR_SET_NAME, "stacktally-trc");
 	prctl(PR_SET_TIMERSLACK, 1);

@@ -176,12 +176,20 @@ static char *refusal_of(const struct doctor *doctor, pid_t pid, enum proc_access
 	return error ? g_strdup(error->message) : NULL;
 }
 
-static void examine_process(struct doctor *doctor, pid_t pid)
+enum kinship {
+	KIN_NAMED,
+	KIN_DESCENDANT,
+};
+
+static void examine_process(struct doctor *doctor, pid_t pid, enum kinship kinship)
 {
 	g_autofree char *tracing = refusal_of(doctor, pid, PROC_ACCESS_TRACE);
 	g_autofree char *perf = refusal_of(doctor, pid, PROC_ACCESS_PERF);
 	struct proc_stat stat = { 0 };
 
+	/* A child that has ended is no part of the target. */
+	if (kinship == KIN_DESCENDANT && !proc_live_thread(pid))
+		return;
 	proc_stat(pid, pid, &stat);
 
 	g_autofree char *name = profile_inert(stat.name);
@@ -191,20 +199,6 @@ static void examine_process(struct doctor *doctor, pid_t pid)
 	print_verdict(doctor, PROC_ACCESS_PERF,
 		      perf && g_strcmp0(perf, tracing) == 0 ? "for the same reason" : perf);
 	add_libraries_of(doctor, pid);
-}
-
-static void append_children(GArray *pids, pid_t pid)
-{
-	g_autoptr(GArray) threads = proc_threads(pid);
-
-	for (guint i = 0; i < threads->len; i++) {
-		g_autoptr(GArray) children = proc_children(pid, g_array_index(threads, pid_t, i));
-
-		/* A child that has ended is no part of the target. */
-		for (guint j = 0; j < children->len; j++)
-			if (proc_live_thread(g_array_index(children, pid_t, j)))
-				g_array_append_val(pids, g_array_index(children, pid_t, j));
-	}
 }
 
 static void examine_processes(struct doctor *doctor, const struct capture_options *target)
@@ -218,9 +212,12 @@ static void examine_processes(struct doctor *doctor, const struct capture_option
 
 		if (pid == getpid() || !g_hash_table_add(seen, GINT_TO_POINTER(pid)))
 			continue;
-		examine_process(doctor, pid);
-		if (target->family == CAPTURE_DESCENDANTS)
-			append_children(pids, pid);
+		examine_process(doctor, pid, i < target->pid_count ? KIN_NAMED : KIN_DESCENDANT);
+		if (target->family == CAPTURE_DESCENDANTS) {
+			g_autoptr(GArray) children = proc_all_children(pid);
+
+			g_array_append_vals(pids, children->data, children->len);
+		}
 	}
 }
 

@@ -115,20 +115,13 @@ static bool holds(const struct listing *listing, pid_t pid, const struct holder_
 static void append_children(struct proc_finder *finder, pid_t pid, GArray *queue)
 {
 	struct listing *listing = listing_of(finder, pid, RELATIVE_AGE_US);
+	struct proc_stat stat;
 
-	if (!listing)
+	if (!listing || (!listing->children && !finder_may_search(finder)))
 		return;
 	if (!listing->children) {
-		g_autoptr(GArray) threads = proc_threads(pid);
-
-		listing->children = g_array_new(FALSE, FALSE, sizeof(pid_t));
-		listing->entries += threads->len;
-		for (guint i = 0; i < threads->len && finder_may_search(finder); i++) {
-			g_autoptr(GArray) some =
-				proc_children(pid, g_array_index(threads, pid_t, i));
-
-			g_array_append_vals(listing->children, some->data, some->len);
-		}
+		listing->children = proc_all_children(pid);
+		listing->entries += proc_stat(pid, pid, &stat) ? stat.threads : 0;
 	}
 	g_array_append_vals(queue, listing->children->data, listing->children->len);
 }

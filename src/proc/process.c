@@ -48,6 +48,19 @@ GArray *proc_children(pid_t pid, pid_t tid)
 	return ids;
 }
 
+GArray *proc_all_children(pid_t pid)
+{
+	g_autoptr(GArray) threads = proc_threads(pid);
+	GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+
+	for (guint i = 0; i < threads->len; i++) {
+		g_autoptr(GArray) some = proc_children(pid, g_array_index(threads, pid_t, i));
+
+		g_array_append_vals(ids, some->data, some->len);
+	}
+	return ids;
+}
+
 static bool is_named(pid_t pid, const char *name)
 {
 	struct proc_stat stat;

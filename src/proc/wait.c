@@ -125,7 +125,7 @@ static void observe_channel(struct proc_wait *wait, pid_t pid, pid_t tid)
 {
 	char function[64];
 
-	if (proc_read(pid, tid, "wchan", function, sizeof(function)) <= 0)
+	if (proc_read(pid, tid, "wchan", function, sizeof(function)) <= 0 || function[0] == '0')
 		return;
 	if (strstr(function, "freezer") || strstr(function, "refrigerator") ||
 	    strstr(function, "get_signal"))
@@ -134,7 +134,7 @@ static void observe_channel(struct proc_wait *wait, pid_t pid, pid_t tid)
 		wait->what = ARCH_WAIT_FUTEX;
 	else if (strstr(function, "poll"))
 		wait->what = ARCH_WAIT_POLL;
-	else if (strstr(function, "nanosleep"))
+	else /* the only other kind; wchan skips its functions, which count as the scheduler's */
 		wait->what = ARCH_WAIT_SLEEP;
 }
 

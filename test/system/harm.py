@@ -64,7 +64,7 @@ def tally(output):
 
 def _read(path):
     try:
-        return path.read_text()
+        return path.read_text(errors="replace")
     except (FileNotFoundError, ProcessLookupError):
         return ""
 

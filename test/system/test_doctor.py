@@ -2,7 +2,6 @@
 import os
 import re
 import shutil
-import sys
 
 import pytest
 
@@ -11,7 +10,7 @@ import harness
 import snapshots
 from harness import wait_until
 
-PYTHON = os.path.realpath(sys.executable)
+PYTHON = shutil.which("python3", path=os.defpath)
 
 
 def assert_refused(sh, pid, cause, remedy, prefix=()):
@@ -57,8 +56,8 @@ def test_another_users_process(sh, root):
 
 
 def test_a_process_that_is_not_dumpable(sh):
-    target = sh.start(PYTHON, "-uc", "import ctypes, signal; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0);"
-                      "print('ready'); signal.pause()")
+    target = sh.start(PYTHON, "-uc", "import ctypes, signal; PR_SET_DUMPABLE = 4;"
+                      "ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0); print('ready'); signal.pause()")
     assert_refused(sh, target.pid, "not dumpable", "PR_SET_DUMPABLE")
 
 
@@ -75,8 +74,8 @@ def test_a_process_that_is_already_traced(sh):
 
 
 def test_a_process_hidden_by_hidepid(root):
-    prefix = ("unshare", "--mount", "sh", "-c", 'mount -t proc -o hidepid=2 proc /proc && exec "$@"',
-              "sh", *as_ordinary_user())
+    script = 'mount -t proc -o hidepid=2 proc /proc && exec "$@"'
+    prefix = "unshare", "--mount", "sh", "-c", script, "sh", *as_ordinary_user()
     assert_refused(root, sleeper(root).pid, "hidepid", "the user who owns it", prefix)
     assert "/proc hides other" in root.run(*prefix, root.program, "doctor").stdout
 
@@ -98,15 +97,18 @@ def test_denied_perf_events_leave_ptrace_working(sh, build):
 def test_a_refused_process_does_not_end_the_others(sh, root):
     ours, theirs = sleeper(sh), sleeper(root)
     snapshot = snapshots.take(sh, f"{ours.pid},{theirs.pid}")
-    assert [thread["pid"] for thread in snapshots.threads(snapshot)] == [ours.pid]
+    assert {thread["pid"]: thread["state"] for thread in snapshots.threads(snapshot)} == {
+        ours.pid: "blocked", theirs.pid: "unsampled"}
     assert "another user" in snapshot["summary"]["notes"][0]
 
 
 def test_each_library_says_what_it_holds(sh, example):
     launcher = sh.start(example)
-    report = wait_until(
-        lambda: "libthermo" in (text := sh.stacktally("doctor", "-p", launcher.pid).stdout) and text,
-        "the models are loaded")
+
+    def report_with_models():
+        text = sh.stacktally("doctor", "-p", launcher.pid).stdout
+        return all(model in text for model in ("libaero", "libnav", "libthermo")) and text
+    report = wait_until(report_with_models, "the models are loaded")
     assert re.search(r"^yes +exported +no +\S*libaero\.so$", report, re.M)
     assert len(re.findall(r"^yes +yes +yes +\S*libnav\.so$", report, re.M)) == 1
 

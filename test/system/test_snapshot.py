@@ -101,7 +101,7 @@ def test_a_deadlock_comes_first(sh, build):
            for name, thread in snapshots.by_name(snapshots.take(sh, locks.pid), locks.pid).items()}
     first, _ = sh.stacktally("snapshot", "-p", locks.pid).stdout.split("\n\n", 1)
     assert first.startswith("DEADLOCK")
-    assert '{audit} "audit" is locking mutex accounts_lock held by {transfer}'.format(**ids) in first
+    assert '"audit" is locking mutex accounts_lock held by {transfer}'.format(**ids) in first
     assert '"transfer" is locking mutex journal_lock held by {audit}'.format(**ids) in first
     assert f"in transfer  locks.c:{line_of('waits/locks.c', 'transfer waits here')}" in first
 

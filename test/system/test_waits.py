@@ -3,7 +3,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -139,7 +138,7 @@ def test_the_other_end_of_a_pipe_is_found_outside_the_family(sh):
 
 def test_one_of_several_children_is_not_singled_out(sh):
     script = "import os\nfor _ in 1, 2: os.spawnlp(os.P_NOWAIT, 'sleep', 'sleep', '600')\nos.wait()"
-    parent = sh.spawn(os.path.realpath(sys.executable), "-c", script)
+    parent = sh.spawn("python3", "-c", script, env=dict(PATH=os.defpath))
     wait_until(lambda: len(harm.children(parent.pid)) == 2, "both children have started")
     snapshots.wait_until_asleep(parent.pid, 3)
     assert list(waits_of(sh, parent.pid).values()) == [("child", "waiting for any child")]
