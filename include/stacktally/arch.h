@@ -16,6 +16,7 @@ enum arch_abi {
 
 /* The DWARF numbers of x86-64. A 32-bit thread's registers sit in their 64-bit namesakes. */
 enum {
+	ARCH_REG_RESULT = 0,
 	ARCH_REG_FP = 6,
 	ARCH_REG_SP = 7,
 	ARCH_REG_PC = 16,
@@ -69,6 +70,9 @@ bool arch_code_is_sigreturn(const struct arch_code *code, enum arch_abi abi, uin
 
 /* Where register `reg` is among those, in bytes; -1 if the ABI has no such register. */
 int arch_context_offset(enum arch_abi abi, int reg);
+
+/* Whether `addr` is in the few instructions after a clone system call, which both threads run. */
+bool arch_code_follows_clone(const struct arch_code *code, uint64_t addr);
 
 /* A PLT entry: it jumps through the GOT slot at `slot`. */
 struct arch_plt_entry {

@@ -114,10 +114,16 @@ struct image_function {
 
 bool image_function_at(struct image *image, uint64_t addr, struct image_function *function);
 
-/* Whether a direct call of `target` in `caller` can lead to the function around `addr` in
- * `callee`: at once, through the PLT or by one tail call. True if too little is known to deny it.
- */
-bool image_call_reaches(struct image *caller, uint64_t target, struct image *callee, uint64_t addr);
+enum image_reach {
+	IMAGE_CANNOT_REACH,
+	IMAGE_MAY_REACH,
+	IMAGE_REACHES,
+};
+
+/* Whether a direct call of `target` in `caller` leads to the function around `addr` in `callee`:
+ * at once, through the PLT or by one tail call. */
+enum image_reach image_call_reaches(struct image *caller, uint64_t target, struct image *callee,
+				    uint64_t addr);
 
 /* True for an ordinary image: one that libunwind-ptrace can safely find in this process's own maps,
  * at `start`, and open by its path. It will then add `bias` to ELF addresses. */

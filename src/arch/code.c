@@ -168,6 +168,18 @@ int arch_context_offset(enum arch_abi abi, int reg)
 	return slots[abi][reg] < 0 ? -1 : slots[abi][reg] * (int)arch_word_size(abi);
 }
 
+bool arch_code_follows_clone(const struct arch_code *code, uint64_t addr)
+{
+	/* mov $SYS_clone or $SYS_clone3, %eax; syscall. A test and two short branches follow. */
+	const uint64_t call_length = 7, branches_length = 7;
+
+	for (uint64_t at = addr - call_length - branches_length + 1; at <= addr - call_length; at++)
+		if (MATCHES(code, at, "\xb8\x38\0\0\0\x0f\x05") ||
+		    MATCHES(code, at, "\xb8\xb3\x01\0\0\x0f\x05"))
+			return true;
+	return false;
+}
+
 /* Every linker's entry is: [endbr64] [mov $index, %r11d] [bnd] jmp *slot(%rip), then padding or
  * the stub for lazy binding. */
 static bool decode_plt_entry(const struct arch_code *code, uint64_t start,

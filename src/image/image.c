@@ -272,22 +272,28 @@ static bool tail_calls(struct image *image, uint64_t addr, uint64_t target)
 	return arch_code_jumps_to(&code, target);
 }
 
-bool image_call_reaches(struct image *caller, uint64_t target, struct image *callee, uint64_t addr)
+enum image_reach image_call_reaches(struct image *caller, uint64_t target, struct image *callee,
+				    uint64_t addr)
 {
-	struct image_function function;
+	struct image_function function = { 0 };
+	bool bounded = image_function_at(callee, addr, &function);
 	struct arch_plt_entry entry;
 	const char *imported;
-	bool bounded;
 
-	if (!is_readable(caller) || !is_readable(callee))
-		return false;
-	bounded = find_function(callee, addr, &function);
+	if (!is_readable(caller))
+		return IMAGE_CANNOT_REACH;
 	imported = dynamic_plt_target(caller, target, &entry);
+	if (imported && function.symbol)
+		return symbols_has_alias(callee, addr, imported) ? IMAGE_REACHES : IMAGE_CANNOT_REACH;
 	if (imported)
-		return !function.symbol || symbols_has_alias(callee, addr, imported);
-	if (caller != callee)
-		return false;
-	return !bounded || target == function.start || tail_calls(caller, target, function.start);
+		return callee->file ? IMAGE_MAY_REACH : IMAGE_CANNOT_REACH;
+	if (caller == callee && !bounded)
+		return IMAGE_MAY_REACH;
+	if (caller == callee &&
+	    (target == function.start || tail_calls(caller, target, function.start)))
+		return IMAGE_REACHES;
+	/* Without an unwind entry it is hand-written or a runtime's stub, and may jump anywhere. */
+	return frames_entry_at(caller, target) ? IMAGE_CANNOT_REACH : IMAGE_MAY_REACH;
 }
 
 bool image_own_mapping(struct image *image, uint64_t *start, uint64_t *bias)

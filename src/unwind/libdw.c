@@ -189,7 +189,7 @@ static bool add_to_plain_rule(struct rule *rule, int reg, const struct location 
 		return location->count == 0 ||
 		       (location->count == 2 && location->ops[0].atom == DW_OP_call_frame_cfa &&
 			location->ops[1].atom == DW_OP_stack_value);
-	return location->count == 0 ||
+	return location->count == 0 || !(arch_preserved_regs(abi) & REG_BIT(reg)) ||
 	       (is_below_cfa(location, &below) && rule_add_saved(rule, reg, below, abi));
 }
 

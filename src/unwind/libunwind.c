@@ -11,6 +11,8 @@
 #include "private.h"
 
 #include <libunwind-ptrace.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <unistd.h>
 
 /* Register n holds (n + 1) * REGISTER_SPACING, and the word at an address holds it plus LOADED. */
@@ -30,6 +32,7 @@ struct query {
 	struct arch_code segment; /* the last one read */
 	bool applying;
 	void *state;
+	sigjmp_buf on_fault;
 };
 
 /* _UPT_find_proc_info() calls the accessors with its own handle, which has no room for ours. */
@@ -134,10 +137,6 @@ static bool read_rule(unw_cursor_t *cursor, struct rule *rule)
 
 	if (unw_get_reg(cursor, UNW_REG_SP, &sp) < 0 || unw_get_reg(cursor, UNW_REG_IP, &pc) < 0)
 		return false;
-	if (pc == 0) {
-		rule->kind = RULE_OUTERMOST;
-		return true;
-	}
 	base = sp / REGISTER_SPACING - 1;
 	if (base >= ARCH_REG_PC || sp % REGISTER_SPACING > INT32_MAX || pc != sp - WORD + LOADED)
 		return false;
@@ -157,6 +156,27 @@ static bool read_rule(unw_cursor_t *cursor, struct rule *rule)
 	return true;
 }
 
+static void abandon_query(G_GNUC_UNUSED int number)
+{
+	siglongjmp(current->on_fault, 1);
+}
+
+/* libunwind uses register numbers from the file as array indexes without a check, so a corrupt
+ * table can make it read unmapped memory. It holds no lock or allocation at that point. */
+static bool apply_state(unw_cursor_t *cursor, struct query *query)
+{
+	const struct sigaction action = { .sa_handler = abandon_query, .sa_flags = SA_NODEFER };
+	struct sigaction before;
+	volatile bool applied = false;
+
+	query->applying = true;
+	sigaction(SIGSEGV, &action, &before);
+	if (sigsetjmp(query->on_fault, false) == 0)
+		applied = unw_apply_reg_state(cursor, query->state) >= 0;
+	sigaction(SIGSEGV, &before, NULL);
+	return applied;
+}
+
 bool libunwind_rule(struct unw_addr_space *address_space, struct libunwind_table *table,
 		    uint64_t addr, struct rule *rule)
 {
@@ -169,9 +189,7 @@ bool libunwind_rule(struct unw_addr_space *address_space, struct libunwind_table
 	/* Unlike unw_step(), this pair never guesses. */
 	if (unw_init_remote(&cursor, address_space, table->handle) == 0)
 		unw_reg_states_iterate(&cursor, keep_state_at_pc, &query);
-	query.applying = true;
-	found = query.state && unw_apply_reg_state(&cursor, query.state) >= 0 &&
-		read_rule(&cursor, &result);
+	found = query.state && apply_state(&cursor, &query) && read_rule(&cursor, &result);
 	current = NULL;
 	g_free(query.state);
 	if (found)

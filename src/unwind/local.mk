@@ -1,3 +1,6 @@
 libstacktally_a_SOURCES += include/stacktally/unwind.h src/unwind/private.h
 libstacktally_a_SOURCES += src/unwind/libdw.c src/unwind/libunwind.c src/unwind/rules.c
 libstacktally_a_SOURCES += src/unwind/unwind.c
+
+check_PROGRAMS += test/unit/test-code
+test_unit_test_code_SOURCES = test/unit/test-code.c

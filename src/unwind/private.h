@@ -29,6 +29,7 @@ struct rule {
 	bool after_call : 1; /* a call instruction ends at the address */
 	bool interrupts : 1; /* the caller made no call: it resumes exactly at its PC */
 	bool guessed : 1;
+	bool follows_clone : 1; /* the new thread gets here too, and has no caller */
 	unsigned depth_state : 2;
 	int32_t size;
 	struct {
@@ -76,7 +77,7 @@ struct libunwind_table *libunwind_table_new(struct unw_addr_space *address_space
 					    struct image *image);
 void libunwind_table_free(struct libunwind_table *table);
 
-/* False if the table has no entry for `addr`, or one that is neither plain nor outermost. */
+/* False if the table has no entry for `addr`, or one that is not plain. */
 bool libunwind_rule(struct unw_addr_space *address_space, struct libunwind_table *table,
 		    uint64_t addr, struct rule *rule);
 

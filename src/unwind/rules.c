@@ -72,7 +72,7 @@ static bool is_one_of(const char *symbol, const char *const *names)
 static void adapt_to_go(struct image *image, uint64_t addr, enum pc_kind kind, struct rule *rule)
 {
 	static const char *const begin_a_stack[] = { "runtime.mcall", "runtime.morestack",
-						     "runtime.systemstack", "runtime.goexit",
+						     "runtime.systemstack", "runtime.clone", "runtime.rt0_go", "runtime.goexit",
 						     NULL };
 	static const char *const injected[] = { "runtime.asyncPreempt", "runtime.sigpanic", NULL };
 	struct image_function function;
@@ -111,6 +111,7 @@ static void read_off_code(struct image *image, const struct arch_code *code, uin
 		rule->kind = RULE_FROM_CODE;
 		rule->base = frame.base;
 		rule->size = frame.size;
+		rule->follows_clone = arch_code_follows_clone(code, pc);
 		rule->guessed = !frame.certain || kind == PC_RETURN;
 	}
 }

@@ -4,6 +4,7 @@
 /* Only a signal or a switch of stacks may lead to a lower frame, so unwinding always ends. */
 #define MAX_DESCENTS 32
 #define MAX_FRAMES (1 << 20)
+#define MAX_SCAN_BYTES (4 << 20)
 #define MAX_SCAN_TRIALS 16
 
 struct unwind_space {
@@ -93,6 +94,12 @@ static int compare_to_mapping(const void *key, const void *element)
 	return addr < mapping->start ? -1 : addr >= mapping->end;
 }
 
+static const struct unwind_mapping *mapping_at(const struct unwind_space *space, uint64_t addr)
+{
+	return bsearch(&addr, space->mappings, space->count, sizeof(*space->mappings),
+		       compare_to_mapping);
+}
+
 /* Moves `mapping` to the walk's PC, and gives the rule there. NULL if no code is mapped. */
 static struct rule *find_rule(struct walk *walk)
 {
@@ -100,8 +107,7 @@ static struct rule *find_rule(struct walk *walk)
 	uint64_t addr = walk->pc_kind == PC_RETURN ? pc - 1 : pc;
 
 	if (!walk->mapping || compare_to_mapping(&addr, walk->mapping) != 0)
-		walk->mapping = bsearch(&addr, walk->space->mappings, walk->space->count,
-					sizeof(*walk->mapping), compare_to_mapping);
+		walk->mapping = mapping_at(walk->space, addr);
 	if (!walk->mapping)
 		return NULL;
 	return rules_find(walk->unwinder, walk->mapping->image, pc - walk->mapping->bias,
@@ -202,38 +208,30 @@ static bool is_at_caller(struct walk *walk)
 	return rule && (rule->after_call || rule->kind == RULE_SIGNAL);
 }
 
-enum evidence {
-	NOT_THE_CALLER,
-	MAY_BE_THE_CALLER, /* the call is indirect, or its code cannot be read */
-	NAMES_THE_CALLEE,
-};
-
 /* What the call before the walk's PC says about the last frame's function. */
-static enum evidence weigh_call(struct walk *walk)
+static enum image_reach weigh_call(struct walk *walk)
 {
 	const struct unwind_frame *callee = &walk->unwinder->frames[walk->count - 1];
 	uint64_t pc, target;
 	struct arch_code code;
 
 	if (!is_at_caller(walk))
-		return NOT_THE_CALLER;
+		return IMAGE_CANNOT_REACH;
 	pc = walk->regs.value[ARCH_REG_PC] - walk->mapping->bias;
 	if (!image_segment_at(walk->mapping->image, pc - 1, &code) ||
 	    arch_code_call_before(&code, pc, &target) != ARCH_SITE_DIRECT)
-		return MAY_BE_THE_CALLER;
-	return image_call_reaches(walk->mapping->image, target, callee->image, callee->address)
-		       ? NAMES_THE_CALLEE
-		       : NOT_THE_CALLER;
+		return IMAGE_MAY_REACH;
+	return image_call_reaches(walk->mapping->image, target, callee->image, callee->address);
 }
 
 static bool may_call_last_frame(struct walk *walk)
 {
-	return weigh_call(walk) != NOT_THE_CALLER;
+	return weigh_call(walk) != IMAGE_CANNOT_REACH;
 }
 
 static bool names_last_frame(struct walk *walk)
 {
-	return weigh_call(walk) == NAMES_THE_CALLEE;
+	return weigh_call(walk) == IMAGE_REACHES;
 }
 
 /* Keeps the step only if `check` passes. */
@@ -272,12 +270,18 @@ static enum progress walk_to_end(struct walk *walk);
 static bool scan(struct walk *walk, const struct rule *rule, bool (*check)(struct walk *))
 {
 	size_t word = arch_word_size(walk->regs.abi);
-	uint64_t fp = walk->regs.value[ARCH_REG_SP], value;
+	uint64_t sp = walk->regs.value[ARCH_REG_SP], pc;
+	uint64_t return_offset = rule->kind == RULE_GENERAL ? word : rule->size - word;
+	int trials = 0;
 
-	for (int trials = 0; trials < MAX_SCAN_TRIALS && stack_read(&walk->stack, fp, word, &value);
+	for (uint64_t fp = sp; fp - sp < MAX_SCAN_BYTES && trials < MAX_SCAN_TRIALS &&
+			       stack_read(&walk->stack, fp + return_offset, word, &pc);
 	     fp += word) {
-		struct walk trial = *walk;
+		struct walk trial;
 
+		if (!mapping_at(walk->space, pc - 1))
+			continue;
+		trial = *walk;
 		if (!try_step_with_fp(&trial, rule, fp, check))
 			continue;
 		trials++;
@@ -346,6 +350,9 @@ static enum progress leave_frame(struct walk *walk, struct rule *rule)
 	case RULE_OUTERMOST:
 		return FINISHED;
 	case RULE_FROM_CODE:
+		if (rule->follows_clone && knows(walk, ARCH_REG_RESULT) &&
+		    walk->regs.value[ARCH_REG_RESULT] == 0)
+			return FINISHED;
 		return try_step(walk, rule, is_at_caller) ? STEPPED : leave_by_frame_pointer(walk);
 	default:
 		return leave_by_frame_pointer(walk);

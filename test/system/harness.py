@@ -1,4 +1,5 @@
 """Builds test programs, and runs them and the installed stacktally as a chosen user."""
+import collections
 import contextlib
 import json
 import os
@@ -108,8 +109,10 @@ class Shell:
     def folded(self, *arguments):
         """Maps each stack, a tuple of names from the root, to its microseconds."""
         lines = self.stacktally("export", "--format", "folded", *arguments).stdout.splitlines()
-        pairs = (line.rsplit(" ", 1) for line in lines)
-        return {tuple(stack.split(";")): int(weight) for stack, weight in pairs}
+        stacks = collections.Counter()
+        for stack, weight in (line.rsplit(" ", 1) for line in lines):
+            stacks[tuple(stack.split(";"))] += int(weight)
+        return dict(stacks)
 
     def close(self):
         for process in self.started:

@@ -153,8 +153,8 @@ def test_a_coroutine_ends_at_its_entry(sh, odd):
     assert all_complete(stacks) and usual(stacks)[1:] == ("coroutine", "spin")
 
 
-@pytest.mark.parametrize("shape", ["same_frame", "same_pc", "endless_expression"])
-def test_a_table_that_loops_invents_no_caller(sh, odd, shape):
+@pytest.mark.parametrize("shape", ["same_frame", "same_pc", "endless_expression", "wild_register"])
+def test_a_senseless_table_invents_no_caller(sh, odd, shape):
     assert usual(sample(sh, odd, shape)) == (CUT, shape, "spin")
 
 

@@ -51,8 +51,22 @@ CALLS_ARGUMENT(same_pc, ".cfi_startproc; push %rax; .cfi_register rip, rip", ".c
 /* DW_CFA_def_cfa_expression: DW_OP_skip -3 */
 CALLS_ARGUMENT(endless_expression, ".cfi_startproc; push %rax; .cfi_escape 15, 3, 47, 253, 255",
 	       ".cfi_endproc");
+/* DW_CFA_register: RBX is in register 2^27 */
+CALLS_ARGUMENT(wild_register, ".cfi_startproc; push %rax; .cfi_escape 9, 3, 128, 128, 128, 64",
+	       ".cfi_endproc");
 CALLS_ARGUMENT(no_table, "push %rbp; push %rbx; sub $40, %rsp; xor %ebp, %ebp",
 	       "add $40, %rsp; pop %rbx; pop %rbp");
+
+static const struct {
+	const char *name;
+	void (*call)(void (*callee)(void));
+} callers[] = {
+	{ "same_frame", same_frame },
+	{ "same_pc", same_pc },
+	{ "endless_expression", endless_expression },
+	{ "wild_register", wild_register },
+	{ "no_table", no_table },
+};
 
 FRAME static void run_generated(const char *code, size_t size, const char *name)
 {
@@ -79,16 +93,11 @@ int main(int argc, char **argv)
 	static const char frameless[] = "\x55\x31\xed\xff\xd7\x5d\xc3";
 	const char *shape = argc > 1 ? argv[1] : "";
 
+	for (size_t i = 0; i < sizeof(callers) / sizeof(*callers); i++)
+		if (strcmp(shape, callers[i].name) == 0)
+			callers[i].call(spin);
 	if (strcmp(shape, "in_context") == 0)
 		in_context();
-	else if (strcmp(shape, "same_frame") == 0)
-		same_frame(spin);
-	else if (strcmp(shape, "same_pc") == 0)
-		same_pc(spin);
-	else if (strcmp(shape, "endless_expression") == 0)
-		endless_expression(spin);
-	else if (strcmp(shape, "no_table") == 0)
-		no_table(spin);
 	else if (strcmp(shape, "framed") == 0)
 		run_generated(framed, sizeof(framed), argv[2]);
 	else if (strcmp(shape, "frameless") == 0)

@@ -1,0 +1,89 @@
+/* What is read off machine code. The snippets are assembled into this program. */
+#include <stacktally/arch.h>
+
+#include <glib.h>
+
+/* Defines NAME(), which gives the code, and NAME_mark, the address of its label "0". */
+#define SNIPPET(name, text)                                                                        \
+	__asm__(".text; " #name "_start: " text "; " #name "_end:; .set " #name "_mark, 0b");      \
+	extern const uint8_t name##_start[], name##_mark[], name##_end[];                          \
+	static struct arch_code name(void)                                                         \
+	{                                                                                          \
+		uintptr_t start = (uintptr_t)name##_start;                                         \
+                                                                                                   \
+		return (struct arch_code){ name##_start, (uintptr_t)name##_end - start, start };   \
+	}
+
+#define PROLOGUE "push %rbp; mov %rsp, %rbp;"
+
+SNIPPET(shrink_wrapped, "test %edi, %edi; jz 1f;" PROLOGUE "push %rbx; sub $24, %rsp;"
+			"jmp 2f; 1: ret; 2: push %rax; push %rax; call *%rsi; 0: leave; ret")
+SNIPPET(later_alloca, PROLOGUE "1: call *%rsi; 0: sub %rax, %rsp; jmp 1b")
+SNIPPET(aligned, PROLOGUE "and $-64, %rsp; call *%rsi; 0: leave; ret")
+SNIPPET(jump_table, PROLOGUE "sub $48, %rsp; jmp *%rax; call *%rsi; 0: leave; ret")
+
+static int64_t depth_in(struct arch_code code, const uint8_t *mark)
+{
+	int64_t depth;
+
+	return arch_code_frame_depth(&code, (uintptr_t)mark, &depth) ? depth : -1;
+}
+
+static void test_a_frame_has_a_depth_only_if_every_path_agrees(void)
+{
+	g_assert_cmpint(depth_in(shrink_wrapped(), shrink_wrapped_mark), ==, 48);
+	g_assert_cmpint(depth_in(jump_table(), jump_table_mark), ==, 48);
+	g_assert_cmpint(depth_in(later_alloca(), later_alloca_mark), ==, -1);
+	g_assert_cmpint(depth_in(aligned(), aligned_mark), ==, -1);
+}
+
+SNIPPET(pops, "0: dec %ecx; jnz 0b; add $16, %rsp; pop %rbp; pop %rbx; ret")
+SNIPPET(whole_function, "0:" PROLOGUE "and $-32, %rsp; call *%rax; leave; ret")
+SNIPPET(spins, "0: jmp 0b")
+
+static void test_the_way_out_tells_the_frame(void)
+{
+	struct arch_code code = pops();
+	struct arch_frame frame;
+
+	g_assert_cmpint(arch_code_find_exit(&code, code.address, &frame), ==, ARCH_EXIT_RETURNS);
+	g_assert_true(frame.base == ARCH_REG_SP && frame.size == 40 && frame.fp_below == 24);
+	g_assert_true(frame.certain);
+
+	code = whole_function();
+	g_assert_cmpint(arch_code_find_exit(&code, code.address, &frame), ==, ARCH_EXIT_RETURNS);
+	g_assert_true(frame.base == ARCH_REG_SP && frame.size == 8 && frame.fp_below == 0);
+	g_assert_false(frame.certain);
+
+	code = aligned();
+	arch_code_find_exit(&code, (uintptr_t)aligned_mark, &frame);
+	g_assert_true(frame.base == ARCH_REG_FP && frame.size == 16 && frame.fp_below == 16);
+
+	code = spins();
+	g_assert_cmpint(arch_code_find_exit(&code, code.address, &frame), ==, ARCH_EXIT_UNKNOWN);
+}
+
+SNIPPET(calls, "call *%rax; call *%r11; call *(%rax); call *8(%rsp); call *999(%rbx); call *(%rip);"
+	       "call *999(%rax, %rbx, 8); call *0(, %rax, 8); jmp *%rax; 0: call 0b")
+
+static void test_every_form_of_call_is_found_and_nothing_else(void)
+{
+	struct arch_code code = calls();
+	uint64_t end = code.address + code.size, target;
+	int indirect = 0;
+
+	for (uint64_t addr = code.address; addr < end; addr++)
+		indirect += arch_code_call_before(&code, addr, &target) != ARCH_SITE_NONE;
+	g_assert_cmpint(indirect, ==, 8);
+	g_assert_cmpint(arch_code_call_before(&code, end, &target), ==, ARCH_SITE_DIRECT);
+	g_assert_cmpuint(target, ==, (uintptr_t)calls_mark);
+}
+
+int main(int argc, char **argv)
+{
+	g_test_init(&argc, &argv, NULL);
+	g_test_add_func("/code/depth", test_a_frame_has_a_depth_only_if_every_path_agrees);
+	g_test_add_func("/code/exit", test_the_way_out_tells_the_frame);
+	g_test_add_func("/code/calls", test_every_form_of_call_is_found_and_nothing_else);
+	return g_test_run();
+}

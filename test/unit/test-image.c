@@ -1,0 +1,223 @@
+/* Images of this program and of its C library: questions by name, and files that change. */
+#include "../../src/image/private.h"
+#include "../../src/unwind/private.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <unistd.h>
+
+static const struct image_search nowhere;
+
+static const char *libc_path(void)
+{
+	Dl_info info;
+
+	g_assert_true(dladdr(stdout, &info));
+	return info.dli_fname;
+}
+
+static struct image *open_path(const char *path)
+{
+	return image_open(open(path, O_RDONLY), path, IMAGE_FILE, &nowhere);
+}
+
+static void overwrite(const char *path, const char *source)
+{
+	g_autofree char *content = NULL;
+	int fd = open(path, O_WRONLY | O_TRUNC);
+	size_t size;
+
+	g_assert_true(g_file_get_contents(source, &content, &size, NULL));
+	g_assert_cmpint(write(fd, content, size), ==, size);
+	close(fd);
+}
+
+static const char *name_at(struct image *image, uint64_t addr)
+{
+	struct image_location location;
+
+	image_locate(image, addr, &location);
+	return location.sources[location.depth - 1].function;
+}
+
+static void test_functions_and_variables_by_name(void)
+{
+	struct image *libc = open_path(libc_path());
+	void *handle = dlopen(libc_path(), RTLD_NOW);
+	g_autofree char *variable = NULL;
+	uint64_t addr, base;
+	Dl_info info;
+
+	dladdr(stdout, &info);
+	base = (uintptr_t)info.dli_fbase;
+	g_assert_true(image_function_named(libc, "__libc_malloc", &addr));
+	g_assert_cmpstr(name_at(libc, addr), ==, "malloc");
+	/* It also has an old version, elsewhere. */
+	g_assert_true(image_function_named(libc, "realpath", &addr));
+	g_assert_cmpuint(base + addr, ==, (uintptr_t)dlsym(handle, "realpath"));
+	/* That symbol is only the resolver, which a program never calls. */
+	g_assert_false(image_function_named(libc, "strlen", &addr));
+	variable = image_variable_at(libc, (uintptr_t)stdout - base + 0x28);
+	g_assert_cmpstr(variable, ==, "_IO_2_1_stdout_+0x28");
+	dlclose(handle);
+	image_unref(libc);
+}
+
+static void test_symbols_become_source_names(void)
+{
+	static const struct {
+		const char *symbol;
+		enum language language;
+		const char *name;
+	} cases[] = {
+		{ "parse.part.0.isra.0.cold", LANGUAGE_OTHER, "parse" },
+		{ "read@@GLIBC_2.2.5", LANGUAGE_OTHER, "read" },
+		{ "_ZN3nav6Kalman6updateEd.constprop.0", LANGUAGE_OTHER, "nav::Kalman::update" },
+		{ "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", LANGUAGE_OTHER, "core::fmt::write" },
+		{ "__thermo_MOD_relax._omp_fn.0", LANGUAGE_OTHER, "thermo::relax" },
+		{ "two__words_", LANGUAGE_OTHER, "two__words_" },
+		{ "_Znonsense", LANGUAGE_OTHER, "_Znonsense" },
+		{ "dgemm_", LANGUAGE_FORTRAN, "dgemm" },
+		{ "guidance__steer__2", LANGUAGE_ADA, "guidance.steer" },
+		{ "main.clone", LANGUAGE_GO, "main.clone" },
+		{ "runtime.usleep.abi0", LANGUAGE_GO, "runtime.usleep" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_autofree char *name = demangle(cases[i].symbol, cases[i].language);
+
+		g_assert_cmpstr(name, ==, cases[i].name);
+	}
+}
+
+static size_t frames_from(struct unwinder *unwinder, struct image *image, uint64_t pc)
+{
+	const uint64_t words[2] = { 0 };
+	struct unwind_space *space =
+		unwind_space_new(&(struct unwind_mapping){ 0, UINT32_MAX, 0, image }, 1);
+	struct snapshot snapshot = {
+		.regs = { .value[ARCH_REG_PC] = pc, .known = UINT32_MAX },
+		.regions = { { 0, sizeof(words), (const uint8_t *)words } },
+	};
+	struct unwind_stack stack;
+
+	unwinder_run(unwinder, space, &snapshot, &stack);
+	unwind_space_free(space);
+	return stack.count;
+}
+
+static void test_a_file_that_changes_in_place_loses_its_names(const void *replacement)
+{
+	struct unwinder *unwinder = unwinder_new();
+	g_autofree char *path = NULL;
+	struct image *image;
+	uint64_t addr;
+
+	close(g_file_open_tmp(NULL, &path, NULL));
+	overwrite(path, libc_path());
+	image = open_path(path);
+	g_assert_true(image_function_named(image, "malloc", &addr));
+	frames_from(unwinder, image, addr);
+
+	overwrite(path, replacement);
+	g_assert_null(name_at(image, addr));
+	g_assert_cmpuint(frames_from(unwinder, image, addr + 1), ==, 1);
+	g_assert_false(image_contents(image).unwind_tables);
+	image_unref(image);
+	unwinder_free(unwinder);
+	unlink(path);
+}
+
+static size_t mapping_count(void)
+{
+	g_autofree char *maps = proc_read_all(getpid(), 0, "maps", NULL);
+	size_t count = 0;
+
+	for (const char *path = maps; (path = strchr(path, '/')); path = strchr(path, '\n'))
+		count++;
+	return count;
+}
+
+static int lowest_free_descriptor(void)
+{
+	int fd = dup(STDERR_FILENO);
+
+	close(fd);
+	return fd;
+}
+
+static void use_an_image(struct unwinder *unwinder)
+{
+	struct image *image = open_path("/proc/self/exe");
+	uint64_t addr = image_entry_point(image);
+
+	image_function_named(image, "main", &addr);
+	frames_from(unwinder, image, addr);
+	name_at(image, addr);
+	image_unref(image);
+}
+
+static void test_images_that_come_and_go_leave_nothing(void)
+{
+	struct unwinder *unwinder = unwinder_new();
+	size_t mappings, heap_bytes;
+	int descriptor;
+
+	for (int i = 0; i < 10; i++)
+		use_an_image(unwinder);
+	mappings = mapping_count();
+	descriptor = lowest_free_descriptor();
+	heap_bytes = mallinfo2().uordblks;
+	for (int i = 0; i < 200; i++)
+		use_an_image(unwinder);
+	g_assert_cmpuint(mallinfo2().uordblks, <, heap_bytes + 65536);
+	g_assert_cmpuint(mapping_count(), ==, mappings);
+	g_assert_cmpint(lowest_free_descriptor(), ==, descriptor);
+	unwinder_free(unwinder);
+}
+
+static void test_libunwind_gives_the_rules_and_libdw_agrees(void)
+{
+	struct unwinder *unwinder = unwinder_new();
+	struct image *libc = open_path(libc_path());
+	struct libunwind_table *table = libunwind_table_new(unwinder->address_space, libc);
+	size_t described = 0, by_libunwind = 0;
+	struct arch_code code;
+	uint64_t start;
+
+	g_assert_nonnull(table);
+	g_assert_true(image_function_named(libc, "malloc", &start));
+	image_segment_at(libc, start, &code);
+	for (uint64_t addr = code.address; addr < code.address + code.size; addr += 37) {
+		struct rule ours = { 0 }, theirs = { 0 };
+
+		described += libdw_rule(libc, addr, &theirs);
+		free(theirs.row);
+		if (!libunwind_rule(unwinder->address_space, table, addr, &ours))
+			continue;
+		by_libunwind++;
+		g_assert_cmpint(ours.kind, ==, theirs.kind);
+		g_assert_cmpint(ours.base, ==, theirs.base);
+		g_assert_cmpint(ours.size, ==, theirs.size);
+		g_assert_cmpmem(ours.saved, sizeof(ours.saved), theirs.saved, sizeof(theirs.saved));
+	}
+	g_assert_cmpuint(by_libunwind, >, described * 99 / 100);
+	libunwind_table_free(table);
+	image_unref(libc);
+	unwinder_free(unwinder);
+}
+
+int main(int argc, char **argv)
+{
+	g_test_init(&argc, &argv, NULL);
+	g_test_add_func("/image/by-name", test_functions_and_variables_by_name);
+	g_test_add_func("/image/demangle", test_symbols_become_source_names);
+	g_test_add_data_func("/image/truncated", "/dev/null",
+			     test_a_file_that_changes_in_place_loses_its_names);
+	g_test_add_data_func("/image/overwritten", "/proc/self/exe",
+			     test_a_file_that_changes_in_place_loses_its_names);
+	g_test_add_func("/image/churn", test_images_that_come_and_go_leave_nothing);
+	g_test_add_func("/image/engines", test_libunwind_gives_the_rules_and_libdw_agrees);
+	return g_test_run();
+}
