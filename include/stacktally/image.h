@@ -125,9 +125,9 @@ enum image_reach {
 enum image_reach image_call_reaches(struct image *caller, uint64_t target, struct image *callee,
 				    uint64_t addr);
 
-/* True for an ordinary image: one that libunwind-ptrace can safely find in this process's own maps,
- * at `start`, and open by its path. It will then add `bias` to ELF addresses. */
-bool image_own_mapping(struct image *image, uint64_t *start, uint64_t *bias);
+/* An ordinary image is one that libunwind-ptrace can safely open by its path and parse. Gives a new
+ * descriptor for it and the ELF address of its first byte, or -1 for any other. */
+int image_reopen_if_ordinary(struct image *image, uint64_t *first_address);
 
 /* libdw's Dwarf_Frame for `addr`, from .eh_frame or .debug_frame, or NULL. free() it before the
  * image goes. */

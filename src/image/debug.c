@@ -181,7 +181,8 @@ struct elf_file *debug_find_image(const char *build_id, const char *path,
  * stack passes through it, and inflating them takes longer than a whole snapshot should. */
 static bool is_c_runtime(const char *name)
 {
-	static const char *const prefixes[] = { "libc.so.", "libm.so.", "ld-linux" };
+	static const char *const prefixes[] = { "libc.so.", "libm.so.", "ld-linux",  "libc-2.",
+						"libm-2.",  "ld-2.",	"libpthread" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
 		if (g_str_has_prefix(name, prefixes[i]))

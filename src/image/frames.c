@@ -2,6 +2,7 @@
 #include "private.h"
 
 #include <dwarf.h>
+#include <malloc.h>
 
 /* .eh_frame_hdr as every linker writes it. The search table follows. */
 struct table_header {
@@ -12,11 +13,13 @@ struct table_header {
 };
 
 #define TABLE_ENTRY_BYTES 8
+#define MAX_ROW_BYTES 65536
 #define FORMAT_BITS 0x0f
 
 struct frames {
 	Dwarf_CFI *eh_frame;
 	GArray *entries;
+	bool corrupt;
 };
 
 /* One of .eh_frame and .debug_frame. */
@@ -197,17 +200,30 @@ bool frames_exist(struct image *image)
 	       elf_file_debug_section(debug_dwarf_file(image), "frame");
 }
 
+static Dwarf_Frame *row_in(Dwarf_CFI *table, uint64_t addr)
+{
+	Dwarf_Frame *row;
+
+	return dwarf_cfi_addrframe(table, addr, &row) == 0 ? row : NULL;
+}
+
 Dwarf_Frame *frames_row_at(struct image *image, uint64_t addr)
 {
+	struct frames *frames = frames_of(image);
 	struct frame_section section;
 	Dwarf_Frame *row;
 
-	if (dwarf_cfi_addrframe(frames_of(image)->eh_frame, addr, &row) == 0)
-		return row;
-	if (find_debug_frame(image, &section) && frames_entry_at(image, addr) &&
-	    dwarf_cfi_addrframe(dwarf_getcfi(debug_dwarf(image)), addr, &row) == 0)
-		return row;
-	return NULL;
+	if (frames->corrupt)
+		return NULL;
+	row = row_in(frames->eh_frame, addr);
+	if (!row && find_debug_frame(image, &section) && frames_entry_at(image, addr))
+		row = row_in(dwarf_getcfi(debug_dwarf(image)), addr);
+	/* libdw makes room for whatever register number it meets. Once is costly enough. */
+	if (row && malloc_usable_size(row) > MAX_ROW_BYTES) {
+		frames->corrupt = true;
+		g_clear_pointer(&row, free);
+	}
+	return row;
 }
 
 static bool dynamic_section_ends(const struct elf_file *file, const GElf_Phdr *segment)

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/user.h>
+#include <unistd.h>
 
 #define DELETED_SUFFIX " (deleted)"
 
@@ -284,7 +285,8 @@ enum image_reach image_call_reaches(struct image *caller, uint64_t target, struc
 		return IMAGE_CANNOT_REACH;
 	imported = dynamic_plt_target(caller, target, &entry);
 	if (imported && function.symbol)
-		return symbols_has_alias(callee, addr, imported) ? IMAGE_REACHES : IMAGE_CANNOT_REACH;
+		return symbols_has_alias(callee, addr, imported) ? IMAGE_REACHES
+								 : IMAGE_CANNOT_REACH;
 	if (imported)
 		return callee->file ? IMAGE_MAY_REACH : IMAGE_CANNOT_REACH;
 	if (caller == callee && !bounded)
@@ -296,20 +298,22 @@ enum image_reach image_call_reaches(struct image *caller, uint64_t target, struc
 	return frames_entry_at(caller, target) ? IMAGE_CANNOT_REACH : IMAGE_MAY_REACH;
 }
 
-bool image_own_mapping(struct image *image, uint64_t *start, uint64_t *bias)
+int image_reopen_if_ordinary(struct image *image, uint64_t *first_address)
 {
 	const struct elf_file *file = image->file;
 	struct stat status;
+	int fd;
 
 	/* libunwind ends a path at a blank, and the kernel escapes a newline. */
 	if (!is_readable(image) || !file->path || strpbrk(file->path, " \t\n") ||
-	    stat(file->path, &status) < 0 || status.st_dev != file->device ||
-	    status.st_ino != file->inode || (size_t)status.st_size != file->size ||
-	    !frames_suit_libunwind(file))
-		return false;
-	*start = (uintptr_t)file->bytes;
-	*bias = *start - elf_file_segment_of_type(file, PT_LOAD)->p_vaddr;
-	return true;
+	    !frames_suit_libunwind(file) || (fd = open_regular_file(file->path)) < 0)
+		return -1;
+	*first_address = elf_file_segment_of_type(file, PT_LOAD)->p_vaddr;
+	if (fstat(fd, &status) == 0 && status.st_dev == file->device &&
+	    status.st_ino == file->inode && (size_t)status.st_size == file->size)
+		return fd;
+	close(fd);
+	return -1;
 }
 
 Dwarf_Frame *image_frame_at(struct image *image, uint64_t addr)

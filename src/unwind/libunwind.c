@@ -1,9 +1,9 @@
 /*
  * Rules from libunwind-ptrace.
  *
- * It finds an image through a process's maps. It is given this process, which maps every image
- * too, so nothing depends on the target being alive or on its paths, and a rule holds for every
- * process and load address.
+ * It finds an image through a process's maps. It is given this process, which maps the image for
+ * a moment, so nothing depends on the target being alive or on its paths, and a rule holds for
+ * every process and load address.
  *
  * libunwind's register state is opaque. It is applied once, to registers and a stack that hold
  * their own names, and the result is the rule in a form that takes a few nanoseconds to follow.
@@ -13,12 +13,17 @@
 #include <libunwind-ptrace.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/user.h>
 #include <unistd.h>
 
 /* Register n holds (n + 1) * REGISTER_SPACING, and the word at an address holds it plus LOADED. */
 #define REGISTER_SPACING (UINT64_C(1) << 56)
 #define LOADED (UINT64_C(1) << 63)
 #define WORD sizeof(unw_word_t)
+
+/* libunwind reads the maps up to the line it wants, so the first line is the cheapest. */
+#define LOW_ADDRESS ((void *)0x100000)
 
 struct libunwind_table {
 	struct image *image;
@@ -97,19 +102,31 @@ void libunwind_address_space_free(struct unw_addr_space *address_space)
 struct libunwind_table *libunwind_table_new(struct unw_addr_space *address_space,
 					    struct image *image)
 {
-	struct libunwind_table table = { .image = image };
-	struct query query = { .table = &table };
+	uint64_t first_address;
+	int fd = image_reopen_if_ordinary(image, &first_address);
+	struct libunwind_table *table;
+	struct query query = { 0 };
 	unw_proc_info_t procedure;
-	uint64_t start;
+	void *page;
 
-	if (!image_own_mapping(image, &start, &table.bias) ||
-	    !(table.handle = _UPT_create(getpid())))
+	if (fd < 0)
 		return NULL;
+	page = mmap(LOW_ADDRESS, PAGE_SIZE, PROT_READ, MAP_PRIVATE, fd, 0);
+	close(fd);
+	if (page == MAP_FAILED)
+		return NULL;
+	query.table = table = g_new(struct libunwind_table, 1);
+	*table = (struct libunwind_table){ image, _UPT_create(getpid()),
+					   (uintptr_t)page - first_address };
 	/* The handle opens the file now, while its path is known to be right, and keeps it. */
 	current = &query;
-	_UPT_find_proc_info(address_space, start, &procedure, false, table.handle);
+	_UPT_find_proc_info(address_space, (uintptr_t)page, &procedure, false, table->handle);
 	current = NULL;
-	return g_memdup2(&table, sizeof(table));
+	munmap(page, PAGE_SIZE);
+	/* If it found the search table, it has read some of it. */
+	if (query.segment.size == 0)
+		g_clear_pointer(&table, libunwind_table_free);
+	return table;
 }
 
 void libunwind_table_free(struct libunwind_table *table)
@@ -166,14 +183,16 @@ static void abandon_query(G_GNUC_UNUSED int number)
 static bool apply_state(unw_cursor_t *cursor, struct query *query)
 {
 	const struct sigaction action = { .sa_handler = abandon_query, .sa_flags = SA_NODEFER };
-	struct sigaction before;
+	struct sigaction segv_before, bus_before;
 	volatile bool applied = false;
 
 	query->applying = true;
-	sigaction(SIGSEGV, &action, &before);
+	sigaction(SIGSEGV, &action, &segv_before);
+	sigaction(SIGBUS, &action, &bus_before);
 	if (sigsetjmp(query->on_fault, false) == 0)
 		applied = unw_apply_reg_state(cursor, query->state) >= 0;
-	sigaction(SIGSEGV, &before, NULL);
+	sigaction(SIGBUS, &bus_before, NULL);
+	sigaction(SIGSEGV, &segv_before, NULL);
 	return applied;
 }
 

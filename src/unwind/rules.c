@@ -71,8 +71,12 @@ static bool is_one_of(const char *symbol, const char *const *names)
 /* Go's runtime switches stacks and injects calls, and its unwind entries do not say so. */
 static void adapt_to_go(struct image *image, uint64_t addr, enum pc_kind kind, struct rule *rule)
 {
-	static const char *const begin_a_stack[] = { "runtime.mcall", "runtime.morestack",
-						     "runtime.systemstack", "runtime.clone", "runtime.rt0_go", "runtime.goexit",
+	static const char *const begin_a_stack[] = { "runtime.mcall",
+						     "runtime.morestack",
+						     "runtime.systemstack",
+						     "runtime.clone",
+						     "runtime.rt0_go",
+						     "runtime.goexit",
 						     NULL };
 	static const char *const injected[] = { "runtime.asyncPreempt", "runtime.sigpanic", NULL };
 	struct image_function function;

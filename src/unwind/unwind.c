@@ -331,6 +331,16 @@ static enum progress leave_by_frame_pointer(struct walk *walk)
 	return try_step(walk, &rule, may_call_last_frame) ? STEPPED : STUCK;
 }
 
+/* The new thread sees a result of 0, and has nothing on its stack. */
+static enum progress leave_clone(struct walk *walk, const struct rule *rule)
+{
+	if (knows(walk, ARCH_REG_RESULT) && walk->regs.value[ARCH_REG_RESULT] == 0)
+		return FINISHED;
+	if (try_step(walk, rule, is_at_caller))
+		return STEPPED;
+	return knows(walk, ARCH_REG_RESULT) ? STUCK : FINISHED;
+}
+
 static enum progress leave_frame(struct walk *walk, struct rule *rule)
 {
 	switch (rule->kind) {
@@ -350,9 +360,8 @@ static enum progress leave_frame(struct walk *walk, struct rule *rule)
 	case RULE_OUTERMOST:
 		return FINISHED;
 	case RULE_FROM_CODE:
-		if (rule->follows_clone && knows(walk, ARCH_REG_RESULT) &&
-		    walk->regs.value[ARCH_REG_RESULT] == 0)
-			return FINISHED;
+		if (rule->follows_clone)
+			return leave_clone(walk, rule);
 		return try_step(walk, rule, is_at_caller) ? STEPPED : leave_by_frame_pointer(walk);
 	default:
 		return leave_by_frame_pointer(walk);

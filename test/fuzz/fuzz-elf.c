@@ -36,7 +36,10 @@ static void name(struct image *image, uint64_t addr)
 
 static void unwind(struct unwinder *unwinder, struct image *image, GRand *random)
 {
-	struct unwind_mapping mapping = { LOAD_ADDRESS, 2L * LOAD_ADDRESS, LOAD_ADDRESS, image };
+	struct unwind_mapping mapping = { .start = LOAD_ADDRESS,
+					  .end = 2L * LOAD_ADDRESS,
+					  .bias = LOAD_ADDRESS,
+					  .image = image };
 	struct unwind_space *space = unwind_space_new(&mapping, 1);
 	uint64_t words[STACK_WORDS];
 	struct snapshot snapshot = {
@@ -66,13 +69,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* libunwind only reads a file that has a path. */
 	int fd = g_file_open_tmp("fuzz-elf-XXXXXX", &path, NULL);
 	struct image *image;
-	uint64_t addr;
 
 	g_assert_cmpint(write(fd, data, size), ==, size);
 	image = image_open(fd, path, size % 8 == 1 ? IMAGE_REBUILT : IMAGE_FILE, &search);
 	image_load_bias(image, LOAD_ADDRESS + PAGE_SIZE, PAGE_SIZE);
 	image_contents(image);
-	image_function_named(image, "main", &addr);
+	g_array_unref(image_functions_named(image, "main"));
 	for (int i = 0; i < ADDRESSES; i++) {
 		name(image, pick_address(image, random));
 		unwind(unwinder, image, random);

@@ -39,11 +39,11 @@ def seen_stacks(sh, *arguments):
                                 if stack[0] != UNSAMPLED})
 
 
-def record(sh, process, *options, seconds=0.1, samples=20):
+def record(sh, pid, *options, seconds=0.1, samples=20):
     """Records for at least `seconds`; on a busy machine, longer, to get that many samples."""
     while True:
         (sh.folder / "stacktally.tally").unlink(missing_ok=True)
-        sh.record("-p", process.pid, "-F", 2000, "-d", seconds, *options)
+        sh.record("-p", pid, "-F", 2000, "-d", seconds, *options)
         if sh.report()["summary"]["samples"] >= samples:
             return seen_stacks(sh)
         assert seconds < 10, "the target yields no samples"
@@ -51,7 +51,7 @@ def record(sh, process, *options, seconds=0.1, samples=20):
 
 
 def sample(sh, *command, **options):
-    return record(sh, sh.start(*command), **options)
+    return record(sh, sh.start(*command).pid, **options)
 
 
 def usual(stacks):

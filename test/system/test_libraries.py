@@ -43,14 +43,14 @@ def test_a_deleted_library_is_still_the_one_that_runs(sh, build, host, impostor,
         shutil.copy(impostor, library)
     elif successor == "fifo":
         os.mkfifo(library)
-    assert_is_the_mapped_code(record(sh, process), original)
+    assert_is_the_mapped_code(record(sh, process.pid), original)
 
 
 def test_root_reads_a_deleted_library_whole(root, build, host):
     library = own_copy(root, plugin(build))
     process = root.start(host, "load", library)
     library.unlink()
-    assert from_main(usual(record(root, process))) == HOT
+    assert from_main(usual(record(root, process.pid))) == HOT
 
 
 def test_a_library_from_a_memfd(sh, build, host):
@@ -92,7 +92,7 @@ def test_a_mount_namespace_with_another_file_at_the_path(sh, build, host, impost
         os.mkfifo(seen)
     else:
         shutil.copy(impostor, seen)
-    stacks = record(sh, start_in_namespaces(sh, host, "namespaces", seen))
+    stacks = record(sh, start_in_namespaces(sh, host, "namespaces", seen).pid)
     assert any(from_main(stack) == HOT for stack in stacks)
 
 
@@ -101,7 +101,7 @@ def test_a_debug_file_that_only_the_target_can_see(sh, build, host, folders):
     shutil.copy(plugin(build), real)
     tool("objcopy", "--only-keep-debug", "libplugin.so", "plugin.debug", cwd=real)
     tool("objcopy", "-S", "--add-gnu-debuglink=plugin.debug", "libplugin.so", cwd=real)
-    stacks = record(sh, start_in_namespaces(sh, host, "namespaces", decoy / "libplugin.so"))
+    stacks = record(sh, start_in_namespaces(sh, host, "namespaces", decoy / "libplugin.so").pid)
     assert any(from_main(stack) == HOT for stack in stacks)
 
 
@@ -110,7 +110,7 @@ def test_a_chroot_with_another_file_at_the_path(sh, build, host, impostor, folde
     inside = folders[1] / library.relative_to("/")
     inside.parent.mkdir(parents=True)
     shutil.copy(impostor, inside)
-    assert from_main(usual(record(sh, start_in_namespaces(sh, host, "chroot", library)))) == HOT
+    assert from_main(usual(record(sh, start_in_namespaces(sh, host, "chroot", library).pid))) == HOT
 
 
 def test_children_that_live_briefly_have_named_frames(sh, build, host):

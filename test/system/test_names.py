@@ -18,7 +18,7 @@ HOT_LINES = {("plugin_run", "plugin.c", line_of("plugin.c", "the real call")),
 def frames_in(sh, build):
     """Records a build of the plugin, and gives its frames."""
     def run(library, *options):
-        stacks = record(sh, sh.start(build("stacks/host.c"), "load", library), *options)
+        stacks = record(sh, sh.start(build("stacks/host.c"), "load", library).pid, *options)
         return from_main(usual(stacks))[2:]
     return run
 
@@ -172,7 +172,7 @@ def test_pieces_copies_and_aliases_have_one_name(sh, build, cc, flags, pieces):
 def test_the_c_library_has_the_names_that_users_know(sh):
     process = sh.start("perl", "-e", "$| = 1; print qq(ready\\n); open(Z, '/dev/zero');"
                        "while (1) { sysread(Z, $b, 4096); my @a = map { 'x' x 300 } 1 .. 20 }")
-    names = {name for stack in record(sh, process, samples=1000) for name in stack}
+    names = {name for stack in record(sh, process.pid, samples=1000) for name in stack}
     assert {"read", "malloc", "free", "__libc_start_main"} <= names
 
 

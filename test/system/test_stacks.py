@@ -29,7 +29,7 @@ def sample_sleeper(sh, *command):
     process = sh.start(*command)
     state = pathlib.Path(f"/proc/{process.pid}/stat")
     harness.wait_until(lambda: state.read_text().rsplit(") ", 1)[1][0] in "SD", "it sleeps")
-    stacks = record(sh, process, "--no-children", seconds=0.03, samples=1)
+    stacks = record(sh, process.pid, "--no-children", seconds=0.03, samples=1)
     assert sh.report()["summary"]["stops"] == 0
     return stacks
 
@@ -95,7 +95,7 @@ def drop_search_table(path):
 def stack_through(sh, build, library):
     program = build("stacks/linked.c", f"-L{plugin(build).parent}", "-lplugin")
     process = sh.start(program, "through", env={"LD_LIBRARY_PATH": str(library.parent)})
-    return from_main(usual(record(sh, process)))
+    return from_main(usual(record(sh, process.pid)))
 
 
 @pytest.mark.parametrize("flags, damage", [
@@ -172,7 +172,7 @@ def test_a_huge_stack_is_complete(sh, shapes, shape, frames, state, leaf):
 
 
 def test_a_stack_beyond_the_copy_is_marked_as_cut(sh, shapes):
-    stacks = record(sh, sh.start(shapes, "large_frame"), "--max-stack", 64)
+    stacks = record(sh, sh.start(shapes, "large_frame").pid, "--max-stack", 64)
     assert usual(stacks) == (CUT, "large_frame", "inner", "spin")
 
 
@@ -192,7 +192,7 @@ def test_generated_code_is_named_by_its_map(sh, odd, perf_maps):
 def test_the_map_of_an_earlier_process_is_ignored(sh, odd, perf_maps):
     process = sh.start(odd, "framed", "stale")
     os.utime(f"/tmp/perf-{process.pid}.map", (1e9, 1e9))
-    assert usual(record(sh, process))[-2].startswith("[anonymous]")
+    assert usual(record(sh, process.pid))[-2].startswith("[anonymous]")
 
 
 def test_generated_code_without_a_frame_pointer_ends_the_stack(sh, odd):

@@ -41,23 +41,28 @@ static const char *name_at(struct image *image, uint64_t addr)
 	return location.sources[location.depth - 1].function;
 }
 
+/* 0 unless exactly one function has the name. */
+static uint64_t address_of(struct image *image, const char *name)
+{
+	g_autoptr(GArray) found = image_functions_named(image, name);
+
+	return found->len == 1 ? g_array_index(found, uint64_t, 0) : 0;
+}
+
 static void test_functions_and_variables_by_name(void)
 {
 	struct image *libc = open_path(libc_path());
 	void *handle = dlopen(libc_path(), RTLD_NOW);
 	g_autofree char *variable = NULL;
-	uint64_t addr, base;
+	uint64_t base;
 	Dl_info info;
 
 	dladdr(stdout, &info);
 	base = (uintptr_t)info.dli_fbase;
-	g_assert_true(image_function_named(libc, "__libc_malloc", &addr));
-	g_assert_cmpstr(name_at(libc, addr), ==, "malloc");
-	/* It also has an old version, elsewhere. */
-	g_assert_true(image_function_named(libc, "realpath", &addr));
-	g_assert_cmpuint(base + addr, ==, (uintptr_t)dlsym(handle, "realpath"));
+	g_assert_cmpstr(name_at(libc, address_of(libc, "__libc_malloc")), ==, "malloc");
+	g_assert_cmpuint(base + address_of(libc, "puts"), ==, (uintptr_t)dlsym(handle, "puts"));
 	/* That symbol is only the resolver, which a program never calls. */
-	g_assert_false(image_function_named(libc, "strlen", &addr));
+	g_assert_cmpuint(address_of(libc, "strlen"), ==, 0);
 	variable = image_variable_at(libc, (uintptr_t)stdout - base + 0x28);
 	g_assert_cmpstr(variable, ==, "_IO_2_1_stdout_+0x28");
 	dlclose(handle);
@@ -74,7 +79,8 @@ static void test_symbols_become_source_names(void)
 		{ "parse.part.0.isra.0.cold", LANGUAGE_OTHER, "parse" },
 		{ "read@@GLIBC_2.2.5", LANGUAGE_OTHER, "read" },
 		{ "_ZN3nav6Kalman6updateEd.constprop.0", LANGUAGE_OTHER, "nav::Kalman::update" },
-		{ "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", LANGUAGE_OTHER, "core::fmt::write" },
+		{ "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", LANGUAGE_OTHER,
+		  "core::fmt::write" },
 		{ "__thermo_MOD_relax._omp_fn.0", LANGUAGE_OTHER, "thermo::relax" },
 		{ "two__words_", LANGUAGE_OTHER, "two__words_" },
 		{ "_Znonsense", LANGUAGE_OTHER, "_Znonsense" },
@@ -95,7 +101,7 @@ static size_t frames_from(struct unwinder *unwinder, struct image *image, uint64
 {
 	const uint64_t words[2] = { 0 };
 	struct unwind_space *space =
-		unwind_space_new(&(struct unwind_mapping){ 0, UINT32_MAX, 0, image }, 1);
+		unwind_space_new(&(struct unwind_mapping){ .end = UINT32_MAX, .image = image }, 1);
 	struct snapshot snapshot = {
 		.regs = { .value[ARCH_REG_PC] = pc, .known = UINT32_MAX },
 		.regions = { { 0, sizeof(words), (const uint8_t *)words } },
@@ -117,7 +123,8 @@ static void test_a_file_that_changes_in_place_loses_its_names(const void *replac
 	close(g_file_open_tmp(NULL, &path, NULL));
 	overwrite(path, libc_path());
 	image = open_path(path);
-	g_assert_true(image_function_named(image, "malloc", &addr));
+	addr = address_of(image, "malloc");
+	g_assert_cmpstr(name_at(image, addr), ==, "malloc");
 	frames_from(unwinder, image, addr);
 
 	overwrite(path, replacement);
@@ -150,9 +157,8 @@ static int lowest_free_descriptor(void)
 static void use_an_image(struct unwinder *unwinder)
 {
 	struct image *image = open_path("/proc/self/exe");
-	uint64_t addr = image_entry_point(image);
+	uint64_t addr = address_of(image, "main");
 
-	image_function_named(image, "main", &addr);
 	frames_from(unwinder, image, addr);
 	name_at(image, addr);
 	image_unref(image);
@@ -184,11 +190,9 @@ static void test_libunwind_gives_the_rules_and_libdw_agrees(void)
 	struct libunwind_table *table = libunwind_table_new(unwinder->address_space, libc);
 	size_t described = 0, by_libunwind = 0;
 	struct arch_code code;
-	uint64_t start;
 
 	g_assert_nonnull(table);
-	g_assert_true(image_function_named(libc, "malloc", &start));
-	image_segment_at(libc, start, &code);
+	g_assert_true(image_segment_at(libc, address_of(libc, "malloc"), &code));
 	for (uint64_t addr = code.address; addr < code.address + code.size; addr += 37) {
 		struct rule ours = { 0 }, theirs = { 0 };
 

@@ -128,6 +128,12 @@ FRAME static void deep(void)
 	STAY();
 }
 
+FRAME static void frames_35(void)
+{
+	recurse(29);
+	STAY();
+}
+
 FRAME static void large_frame(void)
 {
 	char array[1 << 20];
@@ -216,6 +222,7 @@ static const struct {
 	{ "in_two_handlers", in_two_handlers },
 	{ "on_alternate_stack", on_alternate_stack },
 	{ "deep", deep },
+	{ "frames_35", frames_35 },
 	{ "large_frame", large_frame },
 	{ "over_alloca", over_alloca },
 	{ "realigned", realigned },
