@@ -57,6 +57,10 @@ static bool can_sample(const struct tracer *tracer, pid_t pid, GError **error)
 {
 	enum capture_mode mode = tracer->options->mode;
 
+	/* The machine's first perf event waits for RCU, so none is opened without need. */
+	if (mode == CAPTURE_AUTO && !tracer->ptrace_filtered &&
+	    proc_check_access(pid, PROC_ACCESS_TRACE, NULL))
+		return true;
 	if (mode != CAPTURE_PTRACE &&
 	    proc_check_access(pid, PROC_ACCESS_PERF, mode == CAPTURE_NO_STOP ? error : NULL)) {
 		if (ring_is_allowed())

@@ -159,7 +159,8 @@ static void unwind_sample(struct pipeline *pipeline, struct roster_thread *threa
 
 	capture_event_snapshot(event, &snapshot);
 	unwinder_run(pipeline->unwinder, space, &snapshot, &stack);
-	hint_stack(pipeline, thread, event->time_ns, &snapshot, &stack);
+	if (pipeline->options->capture.schedule != CAPTURE_CENSUS)
+		hint_stack(pipeline, thread, event->time_ns, &snapshot, &stack);
 	entry->stack = profile_write_stack(pipeline->books.writer, &stack);
 	if (event->sample.state != CAPTURE_ASLEEP)
 		return;
