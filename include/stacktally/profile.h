@@ -624,6 +624,9 @@ uint64_t profile_calls_estimate(const struct profile_calls *calls);
 /* The share of the time in which a call would have been seen. */
 double profile_calls_coverage(const struct profile_calls *calls);
 
+/* The part of the mean duration that the thread was on a CPU. */
+double profile_calls_mean_cpu_ns(const struct profile_calls *calls);
+
 /* The standard deviation of the period. */
 double profile_calls_jitter_ns(const struct profile_calls *calls);
 

@@ -1,4 +1,5 @@
 dist_man1_MANS += doc/man/stacktally-record.1
+dist_man1_MANS += doc/man/stacktally-calls.1
 stacktally_SOURCES += src/cli/calls.c
 stacktally_SOURCES += src/cli/cli.h
 stacktally_SOURCES += src/cli/output.c

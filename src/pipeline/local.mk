@@ -15,3 +15,6 @@ libstacktally_a_SOURCES += src/pipeline/weights.h
 libstacktally_a_SOURCES += src/pipeline/counted.h src/pipeline/counting.c src/pipeline/counting.h
 libstacktally_a_SOURCES += src/pipeline/matching.c src/pipeline/probes.c src/pipeline/slots.c
 libstacktally_a_SOURCES += src/pipeline/trail.c src/pipeline/watch.c
+
+check_PROGRAMS += test/unit/test-calls
+test_unit_test_calls_SOURCES = test/unit/test-calls.c

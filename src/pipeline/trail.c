@@ -84,6 +84,22 @@ static guint first_sighting_from(const struct counted_thread *thread, uint64_t t
 	return index;
 }
 
+/* The kernel has a thread down as blocked from a sampling stop until it gets a CPU again. On a
+ * crowded machine that adds up, but then the samples have it running throughout. */
+static struct profile_time without_stops(struct profile_time time, const GArray *glimpses)
+{
+	uint64_t running_ns = 0;
+
+	for (guint i = 0; i < glimpses->len; i++) {
+		if (g_array_index(glimpses, struct profile_glimpse, i).wait != PROFILE_NONE)
+			return time;
+		running_ns += g_array_index(glimpses, struct profile_glimpse, i).ns;
+	}
+	if (running_ns <= profile_wall_ns(&time) / 2)
+		return time;
+	return (struct profile_time){ time.cpu_ns, time.runnable_ns + time.blocked_ns, 0 };
+}
+
 /* A sample holds until the next, or until the call's end. */
 static void write_slow_call(struct counting *counting, const struct counted_thread *thread,
 			    uint32_t id, const struct slow_call *call)
@@ -100,8 +116,11 @@ static void write_slow_call(struct counting *counting, const struct counted_thre
 				    &(struct profile_glimpse){ sighting->stack, sighting->wait,
 							       until_ns - sighting->time_ns });
 	}
+
+	const struct profile_time time = without_stops(call->time, glimpses);
+
 	profile_write_slow_call(counting->host.writer, id, call->site,
-				call->start_ns - counting->origin_ns, &call->time,
+				call->start_ns - counting->origin_ns, &time,
 				(const struct profile_glimpse *)glimpses->data, glimpses->len);
 }
 

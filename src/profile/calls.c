@@ -142,6 +142,14 @@ double profile_calls_quantile_ns(const struct profile_calls *calls, double share
 	return (double)calls->durations.max_ns;
 }
 
+double profile_calls_mean_cpu_ns(const struct profile_calls *calls)
+{
+	struct profile_extent cpu = calls->durations;
+
+	cpu.sum_ns -= MIN(cpu.sum_ns, calls->runnable_ns + calls->blocked_ns);
+	return profile_mean_ns(&cpu);
+}
+
 double profile_calls_jitter_ns(const struct profile_calls *calls)
 {
 	return calls->periods.count ? sqrt(calls->period_squares / (double)calls->periods.count)

@@ -79,27 +79,11 @@ GArray *profile_call_rows(const struct profile *profile)
 
 /* ---- Causes ---- */
 
-/* The kernel has a thread down as blocked from a sampling stop until it gets a CPU again. On a
- * crowded machine that adds up, but then the samples have it running. */
-static enum profile_state main_state(const struct profile *profile,
-				     const struct profile_slow_call *call)
+static enum profile_state main_state(const struct profile_time *time)
 {
-	const struct profile_time *time = &call->time;
-	uint64_t seen_running_ns = 0, seen_waiting_ns = 0;
-
 	if (time->cpu_ns >= MAX(time->runnable_ns, time->blocked_ns))
 		return PROFILE_RUNNING;
-	for (uint32_t i = 0; i < call->glimpse_count; i++) {
-		const struct profile_glimpse *glimpse = &profile->glimpses[call->first_glimpse + i];
-
-		*(glimpse->wait == PROFILE_NONE ? &seen_running_ns : &seen_waiting_ns) +=
-			glimpse->ns;
-	}
-
-	bool never_waited = !seen_waiting_ns && seen_running_ns > profile_wall_ns(time) / 2;
-
-	return time->runnable_ns > time->blocked_ns || never_waited ? PROFILE_PREEMPTED
-								    : PROFILE_BLOCKED;
+	return time->runnable_ns > time->blocked_ns ? PROFILE_PREEMPTED : PROFILE_BLOCKED;
 }
 
 static uint32_t charged_function(const struct profile *profile, uint32_t stack)
@@ -160,7 +144,7 @@ static struct profile_slow_cause *cause_of(const struct profile *profile, GArray
 					   GHashTable *ids, const struct profile_slow_call *call)
 {
 	struct profile_slow_cause cause = { .function = profile->counters[call->counter].function,
-					    .state = main_state(profile, call) };
+					    .state = main_state(&call->time) };
 
 	cause.glimpse = find_culprit(profile, call, cause.state);
 	cause.culprit =

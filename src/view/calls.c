@@ -5,9 +5,10 @@
 
 #define MAX_THREADS 8
 #define BAR_WIDTH 30
+#define MAX_FINE_BANDS 9
 
 /* A narrower terminal gets the table in two parts. */
-#define WHOLE_TABLE_WIDTH 100
+#define WHOLE_TABLE_WIDTH 108
 
 enum {
 	PART_DURATIONS = 1,
@@ -33,27 +34,39 @@ const struct doubt_text doubt_texts[] = {
 	{ 0 },
 };
 
-static double next_edge_ns(double ns)
+static double next_fine_edge_ns(double ns)
 {
-	if (ns == 0)
-		return FIRST_BAND_NS;
 	return ns * (round(ns / pow(10, floor(log10(ns) + 0.01))) == 2 ? 2.5 : 2);
 }
 
-GArray *calls_bands(const struct profile_calls *calls)
+static double next_coarse_edge_ns(double ns)
 {
-	g_autoptr(GArray) bins = profile_calls_histogram(calls);
-	GArray *bands = g_array_new(FALSE, FALSE, sizeof(struct band));
-	struct band band = { 0 };
+	return 10 * ns;
+}
 
-	for (guint i = 0; i < bins->len;) {
-		band = (struct band){ band.to_ns, next_edge_ns(band.to_ns), 0 };
+static void fill_bands(GArray *bands, const GArray *bins, double (*next_edge_ns)(double))
+{
+	struct band band = { 0, FIRST_BAND_NS, 0 };
+
+	g_array_set_size(bands, 0);
+	for (guint i = 0; i < bins->len;
+	     band = (struct band){ band.to_ns, next_edge_ns(band.to_ns), 0 }) {
 		for (; i < bins->len && g_array_index(bins, struct profile_bin, i).ns < band.to_ns;
 		     i++)
 			band.count += g_array_index(bins, struct profile_bin, i).count;
 		if (band.count || bands->len)
 			g_array_append_val(bands, band);
 	}
+}
+
+GArray *calls_bands(const struct profile_calls *calls)
+{
+	g_autoptr(GArray) bins = profile_calls_histogram(calls);
+	GArray *bands = g_array_new(FALSE, FALSE, sizeof(struct band));
+
+	fill_bands(bands, bins, next_fine_edge_ns);
+	if (bands->len > MAX_FINE_BANDS)
+		fill_bands(bands, bins, next_coarse_edge_ns);
 	return bands;
 }
 
@@ -154,6 +167,7 @@ static void figure_cells(const struct layout *layout, enum view_style style,
 		duration_cell(grid, style, durations, (double)durations->max_ns);
 	}
 	if (layout->parts & PART_PERIODS) {
+		duration_cell(grid, style, durations, profile_calls_mean_cpu_ns(calls));
 		duration_cell(grid, style, periods, profile_mean_ns(periods));
 		duration_cell(grid, style, periods, profile_calls_jitter_ns(calls));
 		view_grid_cell(grid, calls->slow ? VIEW_RED : style, "%s",
@@ -179,7 +193,7 @@ static void print_table(const struct view_output *out, const struct profile *pro
 			const GArray *rows, unsigned parts)
 {
 	static const char *const durations[] = { "CALLS", "MEAN", "MEDIAN", "P99", "MAX" };
-	static const char *const periods[] = { "PERIOD", "JITTER", "SLOW" };
+	static const char *const periods[] = { "ON CPU", "PERIOD", "JITTER", "SLOW" };
 	const struct layout layout = { view_grid_new(), profile, parts };
 	bool crowded = false;
 

@@ -18,7 +18,7 @@ static inline unsigned own_doubts(const struct profile_calls *calls)
 	return calls->doubts & ~(unsigned)PROFILE_DOUBT_SPAWNED;
 }
 
-/* Calls that took from `from_ns` up to `to_ns`, which are neighbours in 1, 2, 5, 10 and so on. */
+/* Calls that took from `from_ns` up to `to_ns`, neighbours in 1, 2, 5, 10 or in 1, 10, 100. */
 struct band {
 	double from_ns, to_ns;
 	uint64_t count;

@@ -49,6 +49,7 @@ static void add_times(json_t *object, const struct profile_calls *calls)
 	double count = (double)MAX(durations->count, 1);
 
 	set_if_known(object, "mean_s", durations, profile_mean_ns(durations));
+	set_if_known(object, "mean_running_s", durations, profile_calls_mean_cpu_ns(calls));
 	set_if_known(object, "mean_preempted_s", durations, (double)calls->runnable_ns / count);
 	set_if_known(object, "mean_blocked_s", durations, (double)calls->blocked_ns / count);
 	set_if_known(object, "min_s", durations, (double)durations->min_ns);
