@@ -184,8 +184,8 @@ struct slot *slot_at(struct counted_thread *thread, uint64_t address);
 /* Chooses the breakpoints and sets them. Returns 0, or the errno of a refusal. */
 int slots_plan(struct counted_thread *thread, uint64_t time_ns);
 
-/* Notes a call for the next choice. */
-void slots_note_call(struct counted_thread *thread, struct account *account, uint64_t caller,
+/* Notes a call that returns to `address`, for the next choice. */
+void slots_note_call(struct counted_thread *thread, struct account *account, uint64_t address,
 		     bool timed);
 
 /* ---- matching.c ---- */

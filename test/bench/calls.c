@@ -4,6 +4,8 @@
  * Calls step() now and then, and prints the median time of a call in nanoseconds. With "bare" it
  * sets two breakpoints on itself that only count: the least that an entry and a return can cost.
  */
+#include "../example/model.h"
+
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <stdint.h>
@@ -18,12 +20,12 @@
 
 static volatile int steps;
 
-__attribute__((noipa)) static void step(void)
+static DISTINCT void step(void)
 {
 	steps++;
 }
 
-__attribute__((noipa)) static void second_hit(void)
+static DISTINCT void second_hit(void)
 {
 }
 

@@ -4,6 +4,8 @@
  * Makes calls of known number and length. With "wait" it prints "ready" and starts at the end of
  * its input. Its last line is JSON: the calls that it made, and their time by its own clock.
  */
+#include "../../example/model.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -15,7 +17,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define DISTINCT __attribute__((noipa))
 #define US 1000
 
 typedef void step_function(long argument);

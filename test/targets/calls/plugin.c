@@ -1,7 +1,9 @@
 /* A library whose constructor makes its first call. */
+#include "../../example/model.h"
+
 static volatile long steps;
 
-__attribute__((noipa)) void plugin_step(long amount)
+DISTINCT void plugin_step(long amount)
 {
 	steps += amount;
 }
