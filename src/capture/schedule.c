@@ -200,6 +200,12 @@ static void wind_down(struct tracer *tracer)
 	}
 }
 
+/* The change lets go of everything, so it waits a little for a moment when nothing else is held. */
+static bool needs_new_thread(const struct tracer *tracer)
+{
+	return tracer->stuck_ns && (!tracer->attached || now_ns() - tracer->stuck_ns > SECOND);
+}
+
 void schedule_run(struct tracer *tracer)
 {
 	uint64_t duration_ns = tracer->options->duration_ns;
@@ -207,15 +213,13 @@ void schedule_run(struct tracer *tracer)
 
 	placement_init(tracer);
 	tracer->tick.planned_ns = MAX(tracer->tick.planned_ns, tracer->origin_ns);
-	for (tracer->stuck = false; !tracer->stuck || tracer->attached;) {
+	for (tracer->stuck_ns = 0; !tracer->ended_ns && !needs_new_thread(tracer);) {
 		uint64_t time_ns = now_ns();
 		uint64_t due_ns = tracer->tick.planned_ns;
 
 		check_for_end(tracer, time_ns, tracer->tick.number ? limit_ns : UINT64_MAX);
-		if (tracer->ended_ns) {
-			wind_down(tracer);
-			return;
-		}
+		if (tracer->ended_ns)
+			break;
 		if (time_ns >= due_ns && !front_end_is_behind(tracer)) {
 			run_tick(tracer, time_ns);
 			time_ns = now_ns();
@@ -233,5 +237,5 @@ void schedule_run(struct tracer *tracer)
 		if (!tracer->ended_ns)
 			rest(tracer, wake_ns);
 	}
-	stops_service(tracer);
+	wind_down(tracer);
 }

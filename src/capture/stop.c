@@ -68,8 +68,9 @@ static uint64_t release(struct tracer *tracer, struct thread *thread, struct sto
 	bool stays = repair_stop(tracer, thread, stop);
 	uint64_t began_ns = now_ns();
 
-	ptrace(stays ? PTRACE_SYSCALL : PTRACE_DETACH, thread->tid, 0, stop->signal);
-	thread_set_hold(tracer, thread, stays ? HOLD_REPAIRING : HOLD_NONE);
+	/* A thread that has just been killed cannot be detached: it is ours until we reap it. */
+	if (ptrace(stays ? PTRACE_SYSCALL : PTRACE_DETACH, thread->tid, 0, stop->signal) == 0)
+		thread_set_hold(tracer, thread, stays ? HOLD_REPAIRING : HOLD_NONE);
 	return MIN(now_ns(), began_ns + RELEASE_NS);
 }
 
@@ -157,7 +158,8 @@ static void handle_stop(struct tracer *tracer, const siginfo_t *info, enum arriv
 	/* A thread that called exec stops under the id of its leader. */
 	if (!thread || thread->hold == HOLD_NONE ||
 	    ptrace(PTRACE_GETREGS, info->si_pid, 0, &stop.context) != 0) {
-		ptrace(PTRACE_DETACH, info->si_pid, 0, stop.signal);
+		if (ptrace(PTRACE_DETACH, info->si_pid, 0, stop.signal) != 0 && !tracer->stuck_ns)
+			tracer->stuck_ns = noticed_ns;
 		return;
 	}
 	if (thread->hold == HOLD_INTERRUPTED) {
@@ -227,16 +229,18 @@ enum stop_start stop_start(struct tracer *tracer, struct thread *thread)
 {
 	enum stop_start seized = STOP_STARTED;
 
-	if (tracer->attached || tracer->stuck)
+	if (tracer->attached || tracer->stuck_ns)
 		seized = seize_unless_signalled(thread->tid);
 	else if (seize(thread->tid) != 0)
 		seized = STOP_FAILED;
 	if (seized == STOP_FAILED)
 		return STOP_FAILED;
 
-	/* After a jump out of SEIZE, only the interrupt tells whether it had succeeded. */
+	/* After a jump out of SEIZE, only the interrupt tells whether it had succeeded; and not
+	 * even that if the thread's id has gone meanwhile, which is what an exec does to it. */
 	thread->held_ns = now_ns();
-	if (ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) != 0 && seized == STOP_RETRY) {
+	if (ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) != 0 && seized == STOP_RETRY &&
+	    thread_read_counters(tracer, thread)) {
 		stops_service(tracer);
 		return STOP_RETRY;
 	}

@@ -224,7 +224,8 @@ static void remove_thread(struct tracer *tracer, struct thread *thread, uint64_t
 		     time_ns);
 
 	/* A leader that has exited, or a thread that exec gave another id, is still attached. */
-	tracer->stuck |= thread->hold != HOLD_NONE;
+	if (thread->hold != HOLD_NONE && !tracer->stuck_ns)
+		tracer->stuck_ns = time_ns;
 	thread_set_hold(tracer, thread, HOLD_NONE);
 	tracer->parked -= thread->parked;
 	g_queue_unlink(queue_of(thread), &thread->link);

@@ -202,7 +202,8 @@ struct tracer {
 
 	unsigned attached;
 	unsigned unfinished_transfers;
-	bool stuck; /* something is attached that only the end of this thread can detach */
+	uint64_t stuck_ns; /* since when something is attached that only this thread's end detaches
+			    */
 	uint8_t *stack_buffer;
 	struct arch_stub_job job;
 	struct arch_stub_frame frame;
@@ -220,7 +221,7 @@ void tracer_main(const struct capture_options *options, int socket);
 
 /* ---- schedule.c ---- */
 
-/* Samples until the end, or until `stuck` asks for a new thread. */
+/* Samples until the end, or until `stuck_ns` asks for a new thread. */
 void schedule_run(struct tracer *tracer);
 
 /* ---- launch.c ---- */
