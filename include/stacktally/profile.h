@@ -385,7 +385,8 @@ static inline uint64_t profile_clock_ns(const struct profile_time *time, enum pr
 	return clock == PROFILE_CLOCK_CPU ? time->cpu_ns : profile_wall_ns(time);
 }
 
-/* The innermost node of `stack` outside libc and the language runtime, or else `stack`. */
+/* The innermost node of `stack` outside libc and the language runtime. Failing that, the one that
+ * enters MPI or OpenMP, or else `stack`. */
 uint32_t profile_charged_node(const struct profile *profile, uint32_t stack);
 
 /* The node by which `stack` entered MPI or the OpenMP runtime, in which it waits for other ranks or
@@ -417,7 +418,7 @@ enum profile_by {
 	 * the libraries it calls, and a main loop's own waiting is the row [idle]. */
 	PROFILE_BY_COST,
 	/* The same time by function, without callees but the runtimes. The row [work] is the sum of
-	 * all but [idle] and the waits in MPI and OpenMP. */
+	 * all but [idle], [unsampled] and the waits in MPI and OpenMP. */
 	PROFILE_BY_FUNCTION_COST,
 };
 
@@ -428,31 +429,6 @@ static inline uint32_t profile_node_id(const struct profile *profile, enum profi
 	return by == PROFILE_BY_FUNCTION ? profile_node_frame(profile, node)->function
 					 : profile_node_function(profile, node)->library;
 }
-
-/* The rows of PROFILE_BY_COST that are no library follow the libraries' ids. */
-enum profile_extra_row {
-	PROFILE_EXTRA_IDLE,
-	PROFILE_EXTRA_MPI,
-	PROFILE_EXTRA_OPENMP,
-	PROFILE_EXTRA_COUNT,
-};
-
-const char *profile_extra_row_name(enum profile_extra_row row);
-
-/* The row of PROFILE_BY_COST whose self time `cell` is: a library, or library_count plus an extra
- * row. In the first case it is also in the total of each PROFILE_ROLE_LIBRARY library that the
- * stack passes through on its way to profile_charged_node(). */
-uint32_t profile_cost_row(const struct profile *profile, const struct profile_cell *cell);
-
-/* The running or the blocked samples of one thread, whose sum the kernel's counters fix. A row with
- * the share p of them has the variance wall_ns^2 p (1 - p) / (looks - 1). */
-struct profile_stratum {
-	double wall_ns, cpu_ns;
-	double looks; /* of equal weight, to which the real ones are equivalent */
-};
-
-struct profile_stratum profile_margin_terms(const struct profile *profile,
-					    const struct profile_cell *cell);
 
 enum profile_scope {
 	PROFILE_ALL_THREADS,

@@ -97,6 +97,20 @@ static char **default_recordings(void)
 	return paths;
 }
 
+static void warn_of_cuts(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->note_count; i++) {
+		if (profile->notes[i].kind != PROFILE_NOTE_CUT)
+			continue;
+		if (profile->cut_recordings == 1)
+			cli_warn("%s", profile->notes[i].text);
+		else
+			cli_warn("%s, and so on for %zu of the files", profile->notes[i].text,
+				 profile->cut_recordings);
+		return;
+	}
+}
+
 struct profile *cli_read(const struct cli_reading *reading, char **files, int count,
 			 enum profile_detail detail)
 {
@@ -112,9 +126,7 @@ struct profile *cli_read(const struct cli_reading *reading, char **files, int co
 	if (!profile)
 		cli_exit(CLI_EXIT_FAILURE, "%s", error->message);
 	profile_select(profile, &reading->filter);
-	for (size_t i = 0; i < profile->note_count; i++)
-		if (profile->notes[i].kind == PROFILE_NOTE_CUT)
-			cli_warn("%s", profile->notes[i].text);
+	warn_of_cuts(profile);
 	if (profile->cell_count == 0 && profile->node_count > 0)
 		cli_warn("no sample passes the filters\n"
 			 "  report --by library, function, thread or process lists the names.");

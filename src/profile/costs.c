@@ -2,37 +2,37 @@
 #include "ids.h"
 #include "tally.h"
 
+/* The rows that follow those of the libraries or functions. */
+enum extra {
+	EXTRA_IDLE,
+	EXTRA_MPI,
+	EXTRA_OPENMP,
+	EXTRA_COUNT,
+};
+
 struct costs {
 	struct counter *counter;
 	const struct profile *profile;
 	struct link *links;
 };
 
-const char *profile_extra_row_name(enum profile_extra_row row)
-{
-	static const char *const names[] = { "[idle]", "[MPI wait]", "[OpenMP wait]" };
-
-	return names[row];
-}
-
-/* PROFILE_EXTRA_COUNT if the cell is some code's own cost. */
-static enum profile_extra_row extra_row(const struct profile *profile,
-					const struct profile_cell *cell)
+/* EXTRA_COUNT if the cell is some code's own cost. */
+static enum extra extra_row(const struct profile *profile, const struct profile_cell *cell)
 {
 	uint32_t entry = profile_parallel_wait(profile, cell->stack);
 
 	if (entry == PROFILE_NONE)
-		return cell->pause ? PROFILE_EXTRA_IDLE : PROFILE_EXTRA_COUNT;
-	return profile_node_library(profile, entry)->role == PROFILE_ROLE_MPI
-		       ? PROFILE_EXTRA_MPI
-		       : PROFILE_EXTRA_OPENMP;
+		return cell->pause ? EXTRA_IDLE : EXTRA_COUNT;
+	return profile_node_library(profile, entry)->role == PROFILE_ROLE_MPI ? EXTRA_MPI
+									      : EXTRA_OPENMP;
 }
 
-uint32_t profile_cost_row(const struct profile *profile, const struct profile_cell *cell)
+/* The row whose self time the cell is. */
+static uint32_t cost_row(const struct profile *profile, const struct profile_cell *cell)
 {
-	enum profile_extra_row extra = extra_row(profile, cell);
+	enum extra extra = extra_row(profile, cell);
 
-	if (extra != PROFILE_EXTRA_COUNT)
+	if (extra != EXTRA_COUNT)
 		return profile->library_count + extra;
 	return profile_node_function(profile, profile_charged_node(profile, cell->stack))->library;
 }
@@ -47,9 +47,11 @@ static struct profile_row *add_row(struct counter *counter, const char *name)
 
 static void add_extra_rows(struct counter *counter)
 {
-	for (int extra = 0; extra < PROFILE_EXTRA_COUNT; extra++)
-		add_row(counter, profile_extra_row_name(extra))->kind =
-			extra == PROFILE_EXTRA_IDLE ? PROFILE_ROW_IDLE : PROFILE_ROW_PARALLEL;
+	static const char *const names[] = { "[idle]", "[MPI wait]", "[OpenMP wait]" };
+
+	for (int extra = 0; extra < EXTRA_COUNT; extra++)
+		add_row(counter, names[extra])->kind =
+			extra == EXTRA_IDLE ? PROFILE_ROW_IDLE : PROFILE_ROW_PARALLEL;
 }
 
 void count_function_costs(struct counter *counter, const struct profile *profile)
@@ -65,11 +67,12 @@ void count_function_costs(struct counter *counter, const struct profile *profile
 
 	/* The row [work] comes where no extra row applies. */
 	for (const struct profile_cell *cell; (cell = counter_next(counter));) {
-		enum profile_extra_row extra = extra_row(profile, cell);
+		enum extra extra = extra_row(profile, cell);
 		uint32_t node = profile_charged_node(profile, cell->stack);
 
-		counter_add(counter, profile->function_count + extra);
-		if (extra == PROFILE_EXTRA_COUNT)
+		if (cell->cause == PROFILE_SEEN)
+			counter_add(counter, profile->function_count + extra);
+		if (extra == EXTRA_COUNT)
 			counter_add(counter, profile_node_frame(profile, node)->function);
 	}
 }
@@ -77,12 +80,12 @@ void count_function_costs(struct counter *counter, const struct profile *profile
 static void count_cell(const struct costs *costs, const struct profile_cell *cell)
 {
 	const struct profile *profile = costs->profile;
-	uint32_t row = profile_cost_row(profile, cell);
+	uint32_t row = cost_row(profile, cell);
 
 	counter_add(costs->counter, row);
 	if (row >= profile->library_count)
 		return;
-	for (uint32_t node = profile_charged_node(profile, cell->stack); node != PROFILE_NONE;
+	for (uint32_t node = store_charge(profile, cell->stack)->caller; node != PROFILE_NONE;
 	     node = costs->links[node].next) {
 		const struct link *link = &costs->links[node];
 
@@ -130,7 +133,7 @@ static void ranking_clear(struct ranking *ranking)
 static void find_hottest(const struct costs *costs, enum profile_scope scope)
 {
 	const struct profile *profile = costs->profile;
-	size_t rows = profile->library_count + PROFILE_EXTRA_COUNT;
+	size_t rows = profile->library_count + EXTRA_COUNT;
 	struct ranking functions = ranking_new(rows), frames = ranking_new(rows);
 	struct ranking helpers = ranking_new(rows);
 
@@ -138,9 +141,9 @@ static void find_hottest(const struct costs *costs, enum profile_scope scope)
 	for (int pass = 0; pass < 2; pass++) {
 		for (size_t i = 0; i < profile->cell_count; i++) {
 			const struct profile_cell *cell = &profile->cells[i];
-			uint32_t node = responsible_node(profile, cell->stack);
+			uint32_t node = profile_charged_node(profile, cell->stack);
 			uint32_t function = profile_node_frame(profile, node)->function;
-			uint32_t row = profile_cost_row(profile, cell);
+			uint32_t row = cost_row(profile, cell);
 			uint32_t innermost = costs->links[cell->stack].key;
 			double ns = (double)profile_wall_ns(&cell->time);
 

@@ -115,45 +115,26 @@ const char *counter_name(struct counter *counter, const char *format, ...)
 	return g_string_chunk_insert(counter->names, name);
 }
 
-static struct profile_stratum terms_of(const struct profile *profile, uint32_t thread,
-				       enum stratum_kind kind)
+static void add_variance(struct variance *variance, const struct stratum *stratum, double part_ns)
 {
-	const struct stratum *sums = &store_thread(store_of(profile), thread)->strata[kind];
-
-	return (struct profile_stratum){ sums->wall_ns, sums->cpu_ns,
-					 sums->squares > 0
-						 ? sums->wall_ns * sums->wall_ns / sums->squares
-						 : 0 };
-}
-
-struct profile_stratum profile_margin_terms(const struct profile *profile,
-					    const struct profile_cell *cell)
-{
-	return terms_of(profile, cell->thread, cell_stratum(cell));
-}
-
-static void add_variance(struct variance *variance, const struct profile_stratum *stratum,
-			 double part_ns)
-{
-	if (part_ns == 0 || stratum->looks == 0)
+	if (part_ns == 0 || stratum->squares == 0)
 		return;
 
-	/* One look says nothing of the spread, so take the worst. */
+	/* Looks of unequal weight count for fewer equal ones. One alone says nothing of the spread.
+	 */
+	double looks = stratum->wall_ns * stratum->wall_ns / stratum->squares;
 	double share = MIN(part_ns / stratum->wall_ns, 1);
-	double relative = stratum->looks < 2 ? 0.25 : share * (1 - share) / (stratum->looks - 1);
+	double relative = looks < 2 ? 0.25 : share * (1 - share) / (looks - 1);
 
 	variance->cpu += stratum->cpu_ns * stratum->cpu_ns * relative;
 	variance->wall += stratum->wall_ns * stratum->wall_ns * relative;
-	variance->cpu_look_ns = MAX(variance->cpu_look_ns, stratum->cpu_ns / stratum->looks);
-	variance->wall_look_ns = MAX(variance->wall_look_ns, stratum->wall_ns / stratum->looks);
+	variance->cpu_look_ns = MAX(variance->cpu_look_ns, stratum->cpu_ns / looks);
+	variance->wall_look_ns = MAX(variance->wall_look_ns, stratum->wall_ns / looks);
 }
 
 static void end_thread(struct counter *counter, uint32_t thread, int part)
 {
-	const struct profile_stratum strata[] = {
-		terms_of(counter->profile, thread, STRATUM_RUNNING),
-		terms_of(counter->profile, thread, STRATUM_BLOCKED)
-	};
+	const struct stratum *strata = store_thread(store_of(counter->profile), thread)->strata;
 
 	for (size_t i = 0; i < counter->touched[part]->len; i++) {
 		uint32_t row = g_array_index(counter->touched[part], uint32_t, i);

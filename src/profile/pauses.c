@@ -1,8 +1,16 @@
 /* Tells a thread's waiting for work from the waiting that its work causes. */
+#include "ids.h"
 #include "store.h"
 
 /* A thread that spends this share of its time in one wait is parked there. */
 #define PARKED_SHARE 0.9
+
+/* One thread's waiting in one function. */
+struct place {
+	uint32_t thread;
+	uint64_t blocked_ns;
+	bool paces; /* on a clock, or for events or signals */
+};
 
 /* Whether the code that `stack` is charged to was called by no other library but a runtime. */
 static bool is_outermost(const struct profile *profile, uint32_t stack)
@@ -22,38 +30,70 @@ static bool is_outermost(const struct profile *profile, uint32_t stack)
 	return true;
 }
 
-static bool is_pause(const struct profile *profile, const struct profile_cell *cell, double share)
+static bool paces(enum proc_wait_kind kind)
 {
-	if (cell->cause != PROFILE_SEEN ||
-	    profile_parallel_wait(profile, cell->stack) != PROFILE_NONE)
-		return false;
-
-	enum proc_wait_kind kind = profile->waits[cell->wait].kind;
-	bool paces =
-		kind == PROC_WAIT_SLEEP || kind == PROC_WAIT_EVENTS || kind == PROC_WAIT_SIGNAL;
-	bool parks = kind == PROC_WAIT_CHILD || kind == PROC_WAIT_FUTEX;
-
-	return (paces || (parks && share >= PARKED_SHARE)) && is_outermost(profile, cell->stack);
+	return kind == PROC_WAIT_SLEEP || kind == PROC_WAIT_EVENTS || kind == PROC_WAIT_SIGNAL;
 }
 
+static bool may_pause(const struct profile *profile, const struct profile_cell *state)
+{
+	if (state->wait == PROFILE_NONE || state->cause != PROFILE_SEEN || state->samples == 0)
+		return false;
+
+	enum proc_wait_kind kind = profile->waits[state->wait].kind;
+
+	return (paces(kind) || kind == PROC_WAIT_CHILD || kind == PROC_WAIT_FUTEX) &&
+	       profile_parallel_wait(profile, state->stack) == PROFILE_NONE &&
+	       is_outermost(profile, state->stack);
+}
+
+/* By thread: the place where it pauses longest, or PROFILE_NONE. Free it. */
+static uint32_t *choose_places(const struct store *store, const GArray *table)
+{
+	const struct place *places = (const struct place *)table->data;
+	uint32_t *chosen = ids_none(store->threads->len);
+
+	for (uint32_t i = 0; i < table->len; i++) {
+		uint32_t *best = &chosen[places[i].thread];
+		double thread_ns = (double)store_thread(store, places[i].thread)->wall_ns;
+
+		if ((places[i].paces || (double)places[i].blocked_ns >= PARKED_SHARE * thread_ns) &&
+		    (*best == PROFILE_NONE || places[i].blocked_ns > places[*best].blocked_ns))
+			*best = i;
+	}
+	return chosen;
+}
+
+/* It goes by the states, so that a filter on stacks does not change the verdict. */
 void store_mark_pauses(struct store *store)
 {
 	const struct profile *profile = &store->profile;
-	struct profile_cell *cells = (struct profile_cell *)store->cells->data;
-	g_autofree double *blocked_ns = g_new0(double, profile->node_count);
+	g_autoptr(GHashTable) ids = ids_new();
+	g_autoptr(GArray) places = table_new(struct place);
+	g_autofree uint32_t *place_of = ids_none(store->states->len);
 
-	for (size_t first = 0, end = 0; first < profile->cell_count; first = end) {
-		double thread_ns = (double)store_thread(store, cells[first].thread)->wall_ns;
+	for (size_t i = 0; i < store->states->len; i++) {
+		const struct profile_cell *state = store_state(store, i);
 
-		for (; end < profile->cell_count && cells[end].thread == cells[first].thread; end++)
-			if (cells[end].wait != PROFILE_NONE)
-				blocked_ns[cells[end].stack] += (double)cells[end].time.blocked_ns;
-		for (size_t i = first; i < end; i++)
-			cells[i].pause = cells[i].wait != PROFILE_NONE &&
-					 is_pause(profile, &cells[i],
-						  blocked_ns[cells[i].stack] / MAX(thread_ns, 1));
-		for (size_t i = first; i < end; i++)
-			if (cells[i].wait != PROFILE_NONE)
-				blocked_ns[cells[i].stack] = 0;
+		if (!may_pause(profile, state))
+			continue;
+
+		uint32_t function =
+			profile_node_frame(profile, profile_charged_node(profile, state->stack))
+				->function;
+		bool pacing = paces(profile->waits[state->wait].kind);
+
+		place_of[i] = ids_intern(ids, ids_pair(state->thread, function << 1 | pacing));
+		if (place_of[i] == places->len)
+			table_add(places, &(struct place){ state->thread, 0, pacing });
+		g_array_index(places, struct place, place_of[i]).blocked_ns +=
+			state->time.blocked_ns;
 	}
+
+	g_autofree uint32_t *chosen = choose_places(store, places);
+
+	for (size_t i = 0; i < store->states->len; i++)
+		if (place_of[i] != PROFILE_NONE && store->cell_of_state[i] != PROFILE_NONE)
+			g_array_index(store->cells, struct profile_cell, store->cell_of_state[i])
+				.pause = place_of[i] == chosen[store_state(store, i)->thread];
 }

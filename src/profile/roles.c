@@ -20,9 +20,8 @@ static const char *const openmp_libraries[] = { "libgomp.", "libomp.", "libiomp5
 
 /* The parts of C++'s, Rust's and Go's runtimes that are compiled into the program. */
 static const char *const runtime_functions[] = {
-	"std::",   "__gnu_cxx::", "__gthread_", "core::",   "alloc::",	"<std::",
-	"<core::", "<alloc::",	  "runtime.",	"runtime/", "syscall.", "internal/",
-	"sync.",   "time.",	  "os.",	NULL,
+	"std::",    "<std::",	 "__gnu_cxx::", "__gthread_", "runtime.", "runtime/",
+	"syscall.", "internal/", "sync.",	"time.",      "os.",	  NULL,
 };
 
 static bool begins_with(const char *name, const char *const *prefixes)
@@ -52,12 +51,13 @@ static enum profile_role frame_role(const struct profile *profile,
 	if (role > PROFILE_ROLE_PROGRAM)
 		return role;
 
-	/* With _FORTIFY_SOURCE, read() and its like are inline wrappers in libc's headers. */
-	bool wrapper = frame->inlined && frame->file != PROFILE_NONE &&
-		       g_str_has_prefix(profile->files[frame->file].path, "/usr/include/") &&
-		       strstr(profile->files[frame->file].path, "/bits/");
+	const char *source = frame->file == PROFILE_NONE ? "" : profile->files[frame->file].path;
 
-	if (wrapper || begins_with(function->name, runtime_functions) ||
+	/* With _FORTIFY_SOURCE, read() and its like are inline wrappers in libc's headers. */
+	bool wrapper = g_str_has_prefix(source, "/usr/include/") && strstr(source, "/bits/");
+
+	if (wrapper || g_str_has_prefix(source, "/rustc/") ||
+	    begins_with(function->name, runtime_functions) ||
 	    g_str_equal(function->name, "_start") || g_str_has_suffix(function->name, "@plt"))
 		return PROFILE_ROLE_RUNTIME;
 	return role;
@@ -100,9 +100,11 @@ void store_charge_nodes(struct store *store)
 
 uint32_t profile_charged_node(const struct profile *profile, uint32_t stack)
 {
-	uint32_t caller = store_charge(profile, stack)->caller;
+	const struct charge *charge = store_charge(profile, stack);
 
-	return caller == PROFILE_NONE ? stack : caller;
+	if (charge->caller != PROFILE_NONE)
+		return charge->caller;
+	return charge->parallel == PROFILE_NONE ? stack : charge->parallel;
 }
 
 uint32_t profile_parallel_wait(const struct profile *profile, uint32_t stack)

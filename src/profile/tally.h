@@ -46,12 +46,6 @@ struct link *link_nodes(const struct profile *profile, const uint32_t *keys, siz
 /* By frame: its library or its function. Free it. */
 uint32_t *frame_keys(const struct profile *profile, enum profile_by by);
 
-/* The charged node; but for an OpenMP thread between regions, where it entered the runtime. */
-static inline uint32_t responsible_node(const struct profile *profile, uint32_t stack)
-{
-	return MIN(profile_charged_node(profile, stack), profile_parallel_wait(profile, stack));
-}
-
 void count_waits(struct counter *counter, const struct profile *profile);
 void count_costs(struct counter *counter, const struct profile *profile, enum profile_scope scope);
 void count_function_costs(struct counter *counter, const struct profile *profile);

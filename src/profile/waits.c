@@ -76,7 +76,7 @@ void count_waits(struct counter *counter, const struct profile *profile)
 
 	for (const struct profile_cell *cell; (cell = counter_next(counter));) {
 		uint32_t entry = profile_parallel_wait(profile, cell->stack);
-		uint32_t caller = responsible_node(profile, cell->stack);
+		uint32_t caller = profile_charged_node(profile, cell->stack);
 		uint32_t what = cell->wait == PROFILE_NONE ? PROFILE_NONE : groups[cell->wait];
 
 		if (entry != PROFILE_NONE)

@@ -8,6 +8,7 @@ struct written_library {
 };
 
 struct written_thread {
+	GHashTable *states;	    /* by stack or cause, and wait; NULL when it has ended */
 	uint64_t end_us;	    /* of the last sample */
 	struct profile_time excess; /* below a microsecond, carried to the next sample */
 };
@@ -23,46 +24,23 @@ struct profile_writer {
 	GHashTable *texts, *sources, *identities; /* by string */
 	GHashTable *images;			  /* serial to library */
 	GHashTable *stacks;			  /* (parent, site) */
-	GHashTable *waits, *states;		  /* by their record */
+	GHashTable *waits;			  /* by their record */
 	GArray *libraries, *threads;
-	uint32_t process_count, site_count;
+	uint32_t process_count, site_count, state_count;
 
 	GArray *path; /* struct step, outermost first */
 	enum unwind_end path_end;
 	GArray *new_sites; /* uint32_t */
 };
 
-/* The fields of a wait or a state. */
-struct key {
-	uint64_t field[5];
-};
-
-static guint key_hash(gconstpointer pointer)
+static struct written_thread *thread_at(const struct profile_writer *writer, uint32_t thread)
 {
-	const struct key *key = pointer;
-	uint64_t sum = 0;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(key->field); i++)
-		sum = sum * 1000003 + key->field[i];
-	return ids_hash((gpointer)sum);
+	return &g_array_index(writer->threads, struct written_thread, thread);
 }
 
-static gboolean key_equal(gconstpointer a, gconstpointer b)
+static void clear_thread(gpointer thread)
 {
-	return memcmp(a, b, sizeof(struct key)) == 0;
-}
-
-static uint32_t intern(struct profile_writer *writer, GHashTable *table, enum record_kind kind,
-		       const struct key *key, size_t field_count)
-{
-	uint32_t id = ids_find(table, key);
-
-	if (id == PROFILE_NONE) {
-		id = g_hash_table_size(table);
-		ids_add(table, g_memdup2(key, sizeof(*key)), id);
-		output_numbers(writer->output, kind, key->field, field_count);
-	}
-	return id;
+	g_clear_pointer(&((struct written_thread *)thread)->states, g_hash_table_unref);
 }
 
 /* Text 0 is the empty one. */
@@ -94,10 +72,12 @@ struct profile_writer *profile_writer_new(int fd, struct profile *live,
 	writer->identities = string_table();
 	writer->images = ids_new();
 	writer->stacks = ids_new();
-	writer->waits = g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
-	writer->states = g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
+	writer->waits = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+					      (GDestroyNotify)g_bytes_unref, NULL);
+
 	writer->libraries = table_new(struct written_library);
 	writer->threads = table_new(struct written_thread);
+	g_array_set_clear_func(writer->threads, clear_thread);
 	writer->path = table_new(struct step);
 	writer->new_sites = table_new(uint32_t);
 	OUTPUT_RECORD(writer->output, RECORD_RUN, (uint64_t)(run->rate_hz * 1000 + 0.5),
@@ -111,8 +91,7 @@ void profile_writer_free(struct profile_writer *writer)
 		return;
 
 	GHashTable *tables[] = { writer->texts,	 writer->sources, writer->identities,
-				 writer->images, writer->stacks,  writer->waits,
-				 writer->states };
+				 writer->images, writer->stacks,  writer->waits };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
 		g_hash_table_unref(tables[i]);
@@ -158,6 +137,7 @@ void profile_write_thread_name(struct profile_writer *writer, uint32_t thread, c
 void profile_write_thread_end(struct profile_writer *writer, uint32_t thread, uint64_t time_ns)
 {
 	OUTPUT_RECORD(writer->output, RECORD_THREAD_END, thread, time_ns / 1000);
+	clear_thread(thread_at(writer, thread));
 }
 
 /* ---- Code ---- */
@@ -233,14 +213,15 @@ static uint32_t library_id(struct profile_writer *writer, const struct unwind_fr
 		return id;
 
 	g_autofree char *identity =
-		g_strdup_printf("%d %s %s", info->kind, info->build_id, info->path);
+		g_strdup_printf("%d %" G_GINT64_FORMAT " %s %s", info->kind, info->modified_unix_ns,
+				info->build_id, info->path);
 
 	id = ids_find(writer->identities, identity);
 	if (id == PROFILE_NONE) {
 		id = profile_write_library(writer, info,
 					   frame->image ? image_contents(frame->image)
 							: (struct image_contents){ 0 });
-		if (*info->build_id)
+		if (*info->build_id || info->modified_unix_ns)
 			ids_add(writer->identities, g_steal_pointer(&identity), id);
 	}
 	ids_add(writer->images, info->serial, id);
@@ -349,19 +330,38 @@ uint32_t profile_write_stack(struct profile_writer *writer, const struct unwind_
 
 uint32_t profile_write_wait(struct profile_writer *writer, const struct profile_wait *wait)
 {
-	struct key key = { { wait->kind, text_id(writer, wait->call), text_id(writer, wait->text),
-			     MAX(wait->peer_id, 0), text_id(writer, wait->peer_name) } };
+	const uint64_t fields[] = { wait->kind, text_id(writer, wait->call),
+				    text_id(writer, wait->text), MAX(wait->peer_id, 0),
+				    text_id(writer, wait->peer_name) };
+	g_autoptr(GBytes) record = g_bytes_new(fields, sizeof(fields));
+	uint32_t id = ids_find(writer->waits, record);
 
-	return intern(writer, writer->waits, RECORD_WAIT, &key, 5);
+	if (id == PROFILE_NONE) {
+		id = g_hash_table_size(writer->waits);
+		ids_add(writer->waits, g_steal_pointer(&record), id);
+		output_numbers(writer->output, RECORD_WAIT, fields, G_N_ELEMENTS(fields));
+	}
+	return id;
 }
 
 static uint32_t state_id(struct profile_writer *writer, uint32_t thread, uint32_t stack,
 			 uint32_t wait, enum profile_cause cause)
 {
-	struct key key = { { thread, cause == PROFILE_SEEN ? stack : FORMAT_ROOT_UNSAMPLED,
-			     wait == PROFILE_NONE ? 0 : wait + 1, cause } };
+	GHashTable **states = &thread_at(writer, thread)->states;
+	uint64_t key = ids_pair(cause == PROFILE_SEEN ? stack : PROFILE_NONE - cause, wait);
 
-	return intern(writer, writer->states, RECORD_STATE, &key, 4);
+	*states = *states ?: ids_new();
+
+	uint32_t id = ids_find(*states, key);
+
+	if (id == PROFILE_NONE) {
+		id = writer->state_count++;
+		ids_add(*states, key, id);
+		OUTPUT_RECORD(writer->output, RECORD_STATE, thread,
+			      cause == PROFILE_SEEN ? stack : FORMAT_ROOT_UNSAMPLED,
+			      wait == PROFILE_NONE ? 0 : wait + 1, cause);
+	}
+	return id;
 }
 
 static uint64_t whole_us(uint64_t ns, uint64_t *excess_ns)
@@ -373,8 +373,7 @@ static uint64_t whole_us(uint64_t ns, uint64_t *excess_ns)
 
 void profile_write_sample(struct profile_writer *writer, const struct profile_sample *sample)
 {
-	struct written_thread *thread =
-		&g_array_index(writer->threads, struct written_thread, sample->thread);
+	struct written_thread *thread = thread_at(writer, sample->thread);
 	uint64_t start_us = sample->start_ns / 1000;
 	uint64_t end_us = MAX(sample->end_ns / 1000, start_us);
 

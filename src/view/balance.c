@@ -65,6 +65,12 @@ static void add_row(struct view_grid *grid, enum profile_across across,
 	spread_cells(grid, across, &row->total_spread[across]);
 }
 
+static bool is_unsampled(const struct profile *profile, const struct profile_row *row)
+{
+	return row->library != PROFILE_NONE &&
+	       profile->libraries[row->library].role == PROFILE_ROLE_MARKER;
+}
+
 static void print_spreads(const struct view_output *out, const struct profile *profile,
 			  const struct profile_tally *tally, enum profile_across across)
 {
@@ -86,12 +92,13 @@ static void print_spreads(const struct view_output *out, const struct profile *p
 	spread_columns(grid);
 	add_row(grid, across, work, "");
 	for (const struct profile_row *row = tally->rows; row < end; row++)
-		if (row->kind == PROFILE_ROW_PLAIN &&
+		if (row->kind == PROFILE_ROW_PLAIN && !is_unsampled(profile, row) &&
 		    row->total_spread[across].max_ns >= NOTABLE_SHARE * load->max_ns &&
 		    functions++ < MAX_FUNCTIONS)
 			add_row(grid, across, row, "  ");
 	for (const struct profile_row *row = tally->rows; row < end; row++)
-		if (row->kind == PROFILE_ROW_PARALLEL && row->total_spread[across].max_ns > 0)
+		if ((row->kind == PROFILE_ROW_PARALLEL || is_unsampled(profile, row)) &&
+		    row->total_spread[across].max_ns >= NOTABLE_SHARE * load->max_ns)
 			add_row(grid, across, row, "");
 	fputc('\n', out->file);
 	view_grid_print(grid, out);

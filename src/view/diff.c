@@ -136,7 +136,11 @@ static size_t judge(GPtrArray *changes, double fail_above, double work)
 	for (size_t i = 0; i < changes->len; i++) {
 		struct change *change = changes->pdata[i];
 
-		change->significant = fabs(growth(change)) > noise(change, changes->len);
+		/* Time that was measured and not sampled has no margin, but no two runs are alike.
+		 */
+		change->significant =
+			fabs(growth(change)) >
+			(change->variance > 0 ? noise(change, changes->len) : NOTABLE_SHARE * work);
 		change->fails = isfinite(fail_above) && change->significant && !change->blameless &&
 				growth(change) > MAX(fail_above * change->value[BEFORE],
 						     NOTABLE_SHARE * work);

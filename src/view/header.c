@@ -1,7 +1,7 @@
 /* The lines above and below a text report's table. */
 #include "report.h"
 
-#define MAX_NOTES 12
+#define MAX_NOTES_OF_A_KIND 4
 
 /* Smaller shares of unsampled time are in the table, but need no explanation. */
 #define NOTABLE_SHARE 0.005
@@ -122,13 +122,19 @@ static void print_unsampled(const struct view_output *out, const struct profile 
 
 void print_notes(const struct view_output *out, const struct profile *profile)
 {
+	size_t counts[PROFILE_NOTE_CUT + 1] = { 0 }, hidden = 0;
+
 	if (profile->note_count)
 		view_print(out, VIEW_BOLD, "\nNOTES\n");
-	for (size_t i = 0; i < MIN(profile->note_count, MAX_NOTES); i++)
-		view_paragraph(out, VIEW_YELLOW, "  %s", profile->notes[i].text);
-	if (profile->note_count > MAX_NOTES)
+	for (size_t i = 0; i < profile->note_count; i++) {
+		if (counts[profile->notes[i].kind]++ < MAX_NOTES_OF_A_KIND)
+			view_paragraph(out, VIEW_YELLOW, "  %s", profile->notes[i].text);
+		else
+			hidden++;
+	}
+	if (hidden)
 		view_paragraph(out, VIEW_DIM, "  And %zu more, which report --format json lists.",
-			       profile->note_count - MAX_NOTES);
+			       hidden);
 }
 
 void print_caveats(const struct view_output *out, const struct profile *profile)

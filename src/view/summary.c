@@ -8,6 +8,7 @@
 /* Smaller rows are left to the full tables. */
 #define NOTABLE_SHARE 0.0005
 #define NOTABLE_CPU_SHARE 0.01
+#define NOTABLE_IDLE_SHARE 0.01
 #define NOTABLE_HELPER_SHARE 0.2
 #define NOTABLE_RUNNABLE_SHARE 0.02
 
@@ -33,7 +34,7 @@ static void append_elsewhere(GString *text, const struct profile *profile,
 				       (int)strcspn(name, "."), name);
 	}
 	if (called >= NOTABLE_HELPER_SHARE)
-		g_string_append_printf(text, "%s%.0f%% of the row is in libraries it calls",
+		g_string_append_printf(text, "%s%.0f%% of its time is in callees",
 				       text->len ? "; " : "", 100 * called);
 }
 
@@ -152,7 +153,8 @@ static void print_waits(const struct view_output *out, const struct profile *pro
 		view_grid_cell(grid, VIEW_PLAIN, "ready to run, waiting for a CPU");
 	}
 	for (const struct profile_row *row = tally->rows; row < end; row++)
-		if (row->kind == PROFILE_ROW_IDLE && is_shown_wait(profile, tally, row) &&
+		if (row->kind == PROFILE_ROW_IDLE &&
+		    (double)profile_wall_ns(&row->total) >= NOTABLE_IDLE_SHARE * basis_ns &&
 		    idle_waits++ < MAX_IDLE_WAITS)
 			add_wait(grid, profile, row, basis_ns);
 	if (waits || idle_waits || starved)

@@ -47,7 +47,7 @@ static char *draw(struct shape *shapes, const struct profile_branch *branch, siz
 	bool last = parent->last_child == index;
 	GString *stem = shapes[index].stem = g_string_new(parent->stem->str);
 
-	if (parent->children == 1 && branch->depth > 1)
+	if (parent->children == 1)
 		return g_strdup(stem->str);
 	if (view_width(stem->str) >= 3 * MAX_INDENT)
 		g_string_assign(stem, ">> ");

@@ -119,6 +119,15 @@ def test_idle_threads_are_in_text_only_on_request(sh, models):
     assert re.search(r"\blog\b", text(sh, "--by", "function", "--idle"))
 
 
+def test_only_a_threads_longest_pause_is_idle(sh):
+    recording = Recording().run("main serve", 5)
+    recording.run("main serve back_off libc.so.6!nanosleep", 15, wait=SLEEP)
+    recording.run("main next_cycle libc.so.6!nanosleep", 80, wait=SLEEP).save(sh)
+    for filters, idle in (((), ["next_cycle"]), (("--function", "serve"), [])):
+        waits = sh.report("--by", "wait", *filters)["rows"]
+        assert [r["function"] for r in waits if r["idle"]] == idle
+
+
 def test_program_that_never_runs_still_has_a_summary(sh):
     recording = Recording()
     recording.idle("main lock libc.so.6!semop", recording.thread(), SEMAPHORE)
