@@ -11,6 +11,10 @@ libstacktally_a_SOURCES += src/pipeline/roster.h
 libstacktally_a_SOURCES += src/pipeline/weights.c
 libstacktally_a_SOURCES += src/pipeline/weights.h
 
+check_PROGRAMS += test/unit/test-weights
+test_unit_test_weights_SOURCES = test/unit/test-weights.c
+
+
 # Counting calls
 libstacktally_a_SOURCES += src/pipeline/counted.h src/pipeline/counting.c src/pipeline/counting.h
 libstacktally_a_SOURCES += src/pipeline/matching.c src/pipeline/probes.c src/pipeline/slots.c
