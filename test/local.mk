@@ -1,5 +1,6 @@
 include test/bench/local.mk
 include test/example/local.mk
+include test/fuzz/local.mk
 include test/stress/local.mk
 
 # The system tests drive an installed copy. PYTEST_ARGS picks some of them.

@@ -1,0 +1,23 @@
+# build-aux/build-sanitized fuzz [FUZZERS='elf proc'] [FUZZ_SECONDS=600]
+# Each fuzzer keeps its corpus in fuzz/NAME-corpus, and writes what crashes it beside that.
+FUZZERS = elf perf-map proc recording
+FUZZ_SECONDS = 600
+
+seed_elf = cp example/lib*.so example/worker
+seed_perf_map = echo '7f0000001000 80 name' >fuzz/perf-map-seed && cp fuzz/perf-map-seed
+seed_proc = for name in stat status schedstat syscall maps net/tcp net/tcp6 net/unix; do \
+	cat /proc/self/$$name >fuzz/proc-seed-$${name\#net/}; done; cp fuzz/proc-seed-*
+seed_recording = cp $(srcdir)/test/data/*.tally
+
+.PHONY: fuzz
+.PRECIOUS: fuzz/%
+fuzz: $(FUZZERS:%=run-fuzzer-%)
+
+fuzz/%: $(srcdir)/test/fuzz/fuzz-%.c libstacktally.a
+	$(AM_V_GEN)$(MKDIR_P) $@-corpus && $(COMPILE) -fsanitize=fuzzer -o $@ $< $(LDADD)
+
+run-fuzzer-%: fuzz/% example
+	@$(seed_$(subst -,_,$*)) $<-corpus/
+	$< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<- $<-corpus >$<.log 2>&1 || \
+		{ tail -n 60 $<.log; exit 1; }
+	@echo "$*: $$(tail -n 1 $<.log)"
