@@ -8,6 +8,8 @@
  * A routine is a function times two, plus one for that second name. */
 #define ROUTINE(function, recursive) ((function)*2 + (recursive))
 
+#define ROOT_NAME "[all]"
+
 /* What one frame spends itself, or in calls to one routine. */
 struct cost {
 	uint32_t routine, frame;
@@ -103,9 +105,10 @@ static void put_file(struct callgrind *out, const char *key, uint32_t file)
 static void put_routine(struct callgrind *out, const char *const keys[3], uint32_t routine)
 {
 	uint32_t function = routine / 2, library = out->profile->functions[function].library;
+	const struct profile_library *object = &out->profile->libraries[library];
 
 	put_name(out->file, keys[0], library, out->told_libraries,
-		 out->profile->libraries[library].path, "");
+		 *object->path ? object->path : object->name, "");
 	put_file(out, keys[1], out->home_files[function]);
 	put_name(out->file, keys[2], routine, out->told_routines, out->names[function],
 		 routine % 2 ? "'2" : "");
@@ -125,18 +128,37 @@ static void put_events(const struct callgrind *out, const struct view_weight *we
 	putc_unlocked('\n', out->file);
 }
 
+static void put_call(struct callgrind *out, uint32_t routine, const struct profile_frame *callee,
+		     uint64_t samples)
+{
+	put_routine(out, (const char *[]){ "cob", "cfi", "cfn" }, routine);
+	/* Readers take a call with a count of 0 for the caller's own cost. */
+	fprintf(out->file, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", MAX(samples, 1), callee->start,
+		callee->line);
+}
+
+/* A function that is called in one stack would lose the time of those that begin with it. */
+static void put_roots(struct callgrind *out, const struct view_stacks *stacks)
+{
+	fputs("\nob=" ROOT_NAME "\nfl=???\nfn=" ROOT_NAME "\n", out->file);
+	for (size_t place = 0; place < stacks->count;
+	     place += stacks->sizes[stacks->order[place]]) {
+		uint32_t node = stacks->order[place];
+		const struct profile_frame *frame = profile_node_frame(out->profile, node);
+
+		put_call(out, ROUTINE(frame->function, false), frame, stacks->total[node].samples);
+		fputs("0 0", out->file);
+		put_events(out, &stacks->total[node]);
+	}
+}
+
 static void put_cost(struct callgrind *out, const struct cost *cost)
 {
 	const struct profile_frame *frame = &out->profile->frames[cost->frame];
 
-	if (cost->callee != PROFILE_NONE) {
-		const struct profile_frame *callee = &out->profile->frames[cost->callee_frame];
-
-		put_routine(out, (const char *[]){ "cob", "cfi", "cfn" }, cost->callee);
-		/* Readers take a call with a count of 0 for the caller's own cost. */
-		fprintf(out->file, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n",
-			MAX(cost->weight.samples, 1), callee->start, callee->line);
-	}
+	if (cost->callee != PROFILE_NONE)
+		put_call(out, cost->callee, &out->profile->frames[cost->callee_frame],
+			 cost->weight.samples);
 	fprintf(out->file, "0x%" PRIx64 " %u", frame->address, frame->line);
 	put_events(out, &cost->weight);
 }
@@ -189,6 +211,7 @@ void export_callgrind(FILE *file, const struct profile *profile, enum profile_cl
 		view_title(profile),
 		out.clock == PROFILE_CLOCK_CPU ? "CPU_ns Wall_ns" : "Wall_ns CPU_ns");
 	put_events(&out, &stacks->sum);
+	put_roots(&out, stacks);
 	put_costs(&out, costs);
 	fputs("\ntotals:", file);
 	put_events(&out, &stacks->sum);

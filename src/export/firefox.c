@@ -336,7 +336,8 @@ static void put_thread(const struct firefox *out, uint32_t id, const struct view
 	fputs("}", file);
 }
 
-/* The profiler colours by category, so each library is one. A runtime has none, and so takes its caller's. */
+/* The profiler colours by category, so each library is one. A runtime has none, and so takes its
+ * caller's. */
 static json_t *categories_json(const struct profile *profile, uint32_t *categories)
 {
 	static const char *const colours[] = { "blue",	 "orange", "green",	"red",	  "purple",
@@ -347,7 +348,8 @@ static json_t *categories_json(const struct profile *profile, uint32_t *categori
 	size_t most = UINT8_MAX; /* it keeps categories in bytes */
 
 	for (size_t i = 0; i < profile->library_count; i++) {
-		categories[i] = profile->libraries[i].role == PROFILE_ROLE_MARKER ? 0 : PROFILE_NONE;
+		categories[i] =
+			profile->libraries[i].role == PROFILE_ROLE_MARKER ? 0 : PROFILE_NONE;
 		if (ranks[i] >= most - 1)
 			continue;
 		categories[i] = json_array_size(list);
@@ -362,16 +364,18 @@ static json_t *categories_json(const struct profile *profile, uint32_t *categori
 static void put_meta(const struct firefox *out)
 {
 	const struct profile *profile = out->profile;
+	/* The profiler drops a sample that stands at the very end. */
+	double end_ms = profile->end_ns / 1e6 + 0.001;
 	json_auto_t *meta = json_pack(
 		"{si si ss ss sf sf sf sf si si sb sb sb s[] s{ss ss ss} so}",
 		"preprocessedProfileVersion", PROCESSED_VERSION, "version", GECKO_VERSION,
 		"product", view_title(profile), "importedFrom", PACKAGE_STRING, "startTime",
 		profile->run.started_unix_ns / 1e6, "profilingStartTime", profile->start_ns / 1e6,
-		"profilingEndTime", profile->end_ns / 1e6, "interval",
-		view_period_ns(profile) / 1e6, "processType", 0, "stackwalk", 1, "symbolicated",
-		true, "usesOnlyOneStackType", true, "sourceCodeIsNotOnSearchfox", true,
-		"markerSchema", "sampleUnits", "time", "ms", "eventDelay", "ms", "threadCPUDelta",
-		"ns", "categories", categories_json(profile, out->categories));
+		"profilingEndTime", end_ms, "interval", view_period_ns(profile) / 1e6,
+		"processType", 0, "stackwalk", 1, "symbolicated", true, "usesOnlyOneStackType",
+		true, "sourceCodeIsNotOnSearchfox", true, "markerSchema", "sampleUnits", "time",
+		"ms", "eventDelay", "ms", "threadCPUDelta", "ns", "categories",
+		categories_json(profile, out->categories));
 	json_auto_t *libs = json_array();
 
 	for (size_t i = 0; i < profile->library_count; i++) {

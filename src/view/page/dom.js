@@ -66,6 +66,18 @@ export function refill(parent, children) {
 }
 
 /**
+ * Runs `change`, and scrolls so that the section in use stays put as those above it grow or shrink.
+ * @param {() => void} change
+ */
+export function holdStill(change) {
+  const section = document.querySelector("section:hover") ??
+    document.querySelector("section:focus-within");
+  const before = section?.getBoundingClientRect().top ?? 0;
+  change();
+  if (section) scrollBy(0, section.getBoundingClientRect().top - before);
+}
+
+/**
  * Clears a canvas and sizes it for the screen's pixels. Drawing is in CSS pixels.
  * @param {HTMLCanvasElement} canvas
  * @param {number} width

@@ -7,7 +7,8 @@ import { costColour } from "./data.js";
 /** @import { Range } from "./figures.js" */
 
 // Running, waiting for a CPU, blocked.
-const STATE_OPACITY = [1, 0.55, 0.22];
+const STATE_OPACITY = [1, 0.65, 0.35];
+const IDLE_COLOUR = "rgb(150 160 175 / 40%)";
 
 /**
  * The thread's first span that ends after `time`, or else the next thread's first.
@@ -28,7 +29,8 @@ export function spanAfter({ spans }, thread, time) {
 export class LanePainter {
   /** @param {Profile} profile */
   constructor(profile) {
-    const owners = profile.charges.map(([owner]) => costColour(profile, profile.costs[owner]));
+    const owners = profile.charges.map(([owner]) => profile.costs[owner])
+      .map((cost) => (cost.idle ? IDLE_COLOUR : costColour(profile, cost)));
     this.profile = profile;
     this.colours = [...new Set(owners)];
 

@@ -1,6 +1,7 @@
 // What the reader has chosen, and who must know when it changes.
 
 import { NONE } from "./data.js";
+import { holdStill } from "./dom.js";
 import { allIdle, select } from "./selection.js";
 import { Tree } from "./tree.js";
 
@@ -67,7 +68,9 @@ export class Store {
     const changed = (key) => before[key] !== this.state[key];
     if (FIGURES.some(changed)) this.selection = select(this.profile, this.state, this.tree);
     if (changed("search")) this.found = this.find();
-    for (const { keys, draw } of this.watchers) if (keys.some(changed)) draw();
+    holdStill(() => {
+      for (const { keys, draw } of this.watchers) if (keys.some(changed)) draw();
+    });
   }
 
   find() {

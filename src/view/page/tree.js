@@ -70,7 +70,8 @@ export class Tree {
   }
 
   /**
-   * By function: the time in which it called `func`, and in which `func` called it.
+   * By function: the time in which it called `func`, and in which `func` called it. A function
+   * is not its own neighbour.
    * @param {number} func
    */
   neighbours(func) {
@@ -88,7 +89,7 @@ export class Tree {
      * @param {number} node
      */
     const count = ({ time, countedUntil }, other, node) => {
-      if (node < countedUntil[other]) return;
+      if (other === func || node < countedUntil[other]) return;
       time[other] += this.total[node];
       countedUntil[other] = nodes.end[node];
     };

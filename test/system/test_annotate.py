@@ -1,0 +1,230 @@
+"""annotate shows the lines and instructions that were sampled, or says why it cannot."""
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+
+import pytest
+
+import exports
+import harness
+from exports import exactly
+
+SOURCE = (harness.TARGETS / "annotated.c").read_bytes()
+INLINED, CALL = "in the inlined function", "the call of libm"
+
+
+class Project:
+    """A source file, the program built from it, and a recording of that."""
+
+    def __init__(self, shell, *flags, text=SOURCE, before_recording=None):
+        self.shell = shell
+        self.source = shell.folder / "my src" / "annotated.c"
+        self.program = shell.folder / "annotated"
+        self.source.parent.mkdir()
+        self.source.write_bytes(text)
+        self.build(*flags)
+        if before_recording:
+            before_recording(self)
+        shell.record("-F", 2000, "--", self.program)
+
+    def build(self, *flags):
+        subprocess.run(["gcc", "-O2", "-g", "-w", self.source, "-o", self.program, "-lm", *flags],
+                       check=True)
+
+    def edit(self):
+        self.source.write_bytes(b"/* moved down */\n" + SOURCE)
+        os.utime(self.source, (time.time() + 5,) * 2)
+
+    def annotate(self, *arguments, **options):
+        return self.shell.stacktally("annotate", *arguments, **options).stdout
+
+    def rows(self, *arguments):
+        return json.loads(self.annotate("--format", "json", *arguments))["rows"]
+
+    def objdump(self):
+        """Maps each instruction's address to its text."""
+        listing = subprocess.run(["objdump", "-d", "--no-show-raw-insn", self.program], check=True,
+                                 capture_output=True, text=True).stdout
+        return {int(address, 16): text
+                for address, text in re.findall(r"^ +([0-9a-f]+):\t(.*)", listing, re.M)}
+
+
+@pytest.fixture(scope="module")
+def project(open_shell):
+    with open_shell() as shell:
+        yield Project(shell)
+
+
+def line_of(marker):
+    return SOURCE[:SOURCE.index(marker.encode())].count(b"\n") + 1
+
+
+def has_line(text, marker):
+    """Whether the marked line is shown with time, under its own number."""
+    return re.search(rf"^ *[\d.]+%.* {line_of(marker)}  .*{marker}", text, re.M) is not None
+
+
+def instructions(text):
+    return {int(address, 16): words
+            for address, words in re.findall(r"^[ \d.%<-]* (0x[0-9a-f]+)  (.*)", text, re.M)}
+
+
+def test_lines_have_the_times_of_report(project):
+    report = {(row["name"], row["function"]): row
+              for row in project.shell.report("--by", "line")["rows"]}
+    rows = project.rows("mix")
+
+    assert {row["name"] for row in rows} == {"mix", "blend"}
+    for row in rows:
+        for field in ("cpu_self_s", "wall_self_s", "cpu_total_s", "wall_total_s"):
+            assert row[field] == exactly(report[f"annotated.c:{row['line']}", row["name"]][field])
+    total = harness.row(project.shell.report("--by", "function"), "mix")["wall_total_s"]
+    assert sum(row["wall_total_s"] for row in rows if row["name"] == "mix") == exactly(total)
+
+
+def test_inlined_lines_and_callees_are_shown(project):
+    text = project.annotate("mix")
+
+    assert has_line(text, CALL) and has_line(text, INLINED)
+    assert re.search(r"the inlined call \*/\n +-> [\d.]+% in blend, inlined", text)
+    assert re.search(r"the call of libm \*/\n(.*->.*\n)*? +-> [\d.]+% in \S*sin\S*, libm", text)
+    assert "Inlined: blend" in text
+    assert "ADDRESS" not in text and "\t" not in text
+
+
+def test_an_inlined_function_can_be_annotated_alone(project):
+    text = project.annotate("--asm", "--context", 0, "blend")
+    assert has_line(text, INLINED) and CALL not in text
+    assert instructions(text) and "sin" not in " ".join(instructions(text).values())
+
+
+def test_recursion_counts_once(project):
+    total = harness.row(project.shell.report("--by", "function"), "descend")["wall_total_s"]
+    row, = [row for row in project.rows("descend") if row["line"] == line_of("the recursive call")]
+    assert 0.9 * total < row["wall_total_s"] <= total + 1e-9
+
+
+def test_instructions_are_those_of_objdump_with_named_targets(project):
+    listed = instructions(project.annotate("--asm", "--context", 1000, "mix"))
+    expected = project.objdump()
+
+    assert list(listed) == [at for at in expected if min(listed) <= at <= max(listed)]
+    for address, words in listed.items():
+        assert words[:3] == expected[address].removeprefix("cs ")[:3] or "nop" in words
+    assert any(re.fullmatch(r"call\w* +0x\w+ <sin@plt>", words) for words in listed.values())
+    assert any(words.endswith("<total>") for words in listed.values())
+
+
+def test_instructions_add_up_to_the_function(project):
+    total = harness.row(project.shell.report("--by", "function"), "mix")["wall_total_s"]
+    rows = [row for row in project.rows("--asm", "mix") if row["address"]]
+
+    assert sum(row["wall_total_s"] for row in rows) == exactly(total)
+    assert all("call" in row["text"] for row in rows if row["wall_total_s"] > row["wall_self_s"])
+
+
+def test_stripped_code_gets_instructions_by_any_of_its_addresses(sh):
+    project = Project(sh, "-s")
+    rows = sh.report("--by", "function", "--library", "annotated")["rows"]
+    name = max((row for row in rows if row["library"] == "annotated"),
+               key=lambda row: row["cpu_self_s"])["name"]
+    text = project.annotate(name)
+
+    assert "<sin@plt>" in text
+    assert set(instructions(text)) <= set(project.objdump())
+    assert project.annotate(f"annotated+{max(instructions(text)):#x}") == text
+
+
+def test_an_instruction_that_capstone_lacks_does_not_derail_the_rest(sh):
+    data = b'asm volatile("jmp 1f; .byte 0x06, 0x48, 0xb8; 1:");\tblend(rounds);'
+    project = Project(sh, text=SOURCE.replace(b"blend(rounds);", data))
+    text = project.annotate("--asm", "--context", 1000, "mix")
+    assert "not decoded" in text and "<sin@plt>" in text and "movabs" not in text
+
+
+def test_equal_names_in_different_libraries_stay_apart(sh):
+    exports.synthesize(sh, "--functions", 5, "--libraries", 2)
+
+    def libraries(name):
+        return re.findall(r"^function_1 in (.*)", sh.stacktally("annotate", name).stdout, re.M)
+
+    assert {"libmodel0.so", "libmodel1.so"} <= set(libraries("function_1"))
+    assert libraries("libmodel1:function_1") == ["libmodel1.so"]
+
+
+def test_a_changed_source_is_said_and_not_shown(sh):
+    project = Project(sh)
+    project.edit()
+    os.utime(project.source, (1, 1))
+    text = project.annotate("mix")
+
+    assert "The source has changed" in text and "total" not in text
+    assert re.search(rf"% +{line_of(CALL)}$", text, re.M)
+    assert "may be the wrong lines" in project.annotate("--trust-source", "mix")
+    assert CALL in project.annotate("--trust-source", "mix")
+
+
+def test_a_source_edited_between_build_and_recording_is_not_shown(sh):
+    text = Project(sh, before_recording=Project.edit).annotate("mix")
+    assert "The source is newer than the code" in text and "total" not in text
+
+
+def test_source_dir_finds_a_fresh_copy_and_passes_over_a_namesake(sh):
+    project = Project(sh)
+    shutil.copytree(project.source.parent, sh.folder / "copy", copy_function=shutil.copyfile)
+    shutil.copytree(project.source.parent, sh.folder / "other")
+    (sh.folder / "other" / "annotated.c").write_text("another file\n" * 40)
+    project.source.unlink()
+    os.mkfifo(project.source)
+
+    assert "The source was not found" in project.annotate("mix")
+    assert has_line(project.annotate("--source-dir", "other", "--source-dir", "copy", "mix"), CALL)
+
+
+@pytest.mark.parametrize("start, ending, word", [
+    (b"", b"\r\n", b"caf\xe9"), (b"", b"\r", b"caf\xe9"),
+    (b"\xef\xbb\xbf", b"\n", "café".encode())])
+def test_line_endings_and_encodings_read_as_clean_ones(sh, start, ending, word):
+    text = SOURCE.replace(b"of libm", b"of libm " + word + b" \x1b[31m").replace(b"\n", ending)
+    project = Project(sh, text=start + text)
+    output = project.annotate("--context", 100, "mix", text=False).decode()
+
+    assert has_line(output, CALL) and "of libm café ?[31m */\n" in output
+    assert "\r" not in output and "\ufeff" not in output
+
+
+@pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)])
+def test_a_rebuilt_or_missing_binary_is_said_and_not_shown(sh, flags):
+    project = Project(sh, *flags)
+    assert "sin@plt" in project.annotate("--asm", "mix")
+
+    project.build("-O1", *flags)
+    text = project.annotate("--asm", "mix")
+    assert "The code has changed" in text and "xmm" not in text and has_line(text, CALL)
+
+    project.program.unlink()
+    assert "The code was not found" in project.annotate("--asm", "mix")
+
+
+def test_debug_dir_finds_a_moved_binary(sh):
+    project = Project(sh)
+    (sh.folder / "kept").mkdir()
+    project.program.rename(sh.folder / "kept" / "annotated")
+    assert "sin@plt" in project.annotate("--asm", "--debug-dir", "kept", "mix")
+
+
+def test_32_bit_code_is_decoded_as_such(sh):
+    text = Project(sh, "-m32").annotate("--asm", "--context", 1000, "mix")
+    assert "%esp" in text and "%rsp" not in text and "not decoded" not in text
+
+
+@pytest.mark.parametrize("arguments, status, words", [
+    (("lend",), 1, "Similar names: blend"), (("nothing",), 1, "report --by function"),
+    ((), 2, "name a function"), (("--context", -1, "mix"), 2, "negative"),
+    (("--source-dir", "nowhere", "mix"), 1, "not a directory"),
+    (("--since", 100, "mix"), 1, "no sample passes")])
+def test_bad_arguments_are_explained(project, arguments, status, words):
+    assert words in project.shell.stacktally("annotate", *arguments, status=status).stderr
