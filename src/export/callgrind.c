@@ -18,6 +18,12 @@ struct cost {
 	struct view_weight weight;
 };
 
+/* What is left of a function's counted calls, and of the samples that share them out. */
+struct quota {
+	bool counted;
+	uint64_t calls, samples;
+};
+
 /* Each name is spelt out once, and then goes by its number. */
 struct callgrind {
 	FILE *file;
@@ -25,6 +31,7 @@ struct callgrind {
 	enum profile_clock clock;
 	char **names;
 	uint32_t *home_files; /* by function */
+	struct quota *quotas; /* by function */
 	bool *told_libraries, *told_files, *told_routines;
 };
 
@@ -128,12 +135,47 @@ static void put_events(const struct callgrind *out, const struct view_weight *we
 	putc_unlocked('\n', out->file);
 }
 
+/* Breakpoints count a function's calls, but do not tell its callers apart. */
+static void put_counted(struct callgrind *out, const struct view_stacks *stacks)
+{
+	g_autoptr(GArray) rows = profile_call_rows(out->profile);
+
+	for (size_t i = 0; i < rows->len; i++) {
+		const struct profile_call_row *row = &g_array_index(rows, struct profile_call_row, i);
+
+		out->quotas[row->function] = (struct quota){ true, row->count, 0 };
+		fprintf(out->file,
+			"desc: Counted: %s had %s%" PRIu64 " calls, shared among its callers by their samples.\n",
+			out->names[row->function], row->calls.doubts ? "about " : "", row->count);
+	}
+	for (size_t place = 0; place < stacks->count && rows->len; place++) {
+		uint32_t node = stacks->order[place];
+
+		out->quotas[profile_node_frame(out->profile, node)->function].samples +=
+			stacks->total[node].samples;
+	}
+}
+
+static uint64_t take_calls(struct quota *quota, uint64_t samples)
+{
+	if (!quota->counted)
+		return samples;
+
+	uint64_t calls = (unsigned __int128)quota->calls * samples / MAX(quota->samples, 1);
+
+	quota->calls -= calls;
+	quota->samples -= samples;
+	return calls;
+}
+
 static void put_call(struct callgrind *out, uint32_t routine, const struct profile_frame *callee,
 		     uint64_t samples)
 {
+	uint64_t calls = take_calls(&out->quotas[callee->function], samples);
+
 	put_routine(out, (const char *[]){ "cob", "cfi", "cfn" }, routine);
 	/* Readers take a call with a count of 0 for the caller's own cost. */
-	fprintf(out->file, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", MAX(samples, 1), callee->start,
+	fprintf(out->file, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", MAX(calls, 1), callee->start,
 		callee->line);
 }
 
@@ -197,18 +239,21 @@ void export_callgrind(FILE *file, const struct profile *profile, enum profile_cl
 	g_autofree bool *told_libraries = g_new0(bool, profile->library_count);
 	g_autofree bool *told_files = g_new0(bool, profile->file_count + 1);
 	g_autofree bool *told_routines = g_new0(bool, ROUTINE(profile->function_count, false));
+	g_autofree struct quota *quotas = g_new0(struct quota, profile->function_count);
 	struct callgrind out = { file,	     profile,	     clock,	 names,
-				 home_files, told_libraries, told_files, told_routines };
+				 home_files, quotas, told_libraries, told_files, told_routines };
 	g_autoptr(view_stacks) stacks = view_stacks_new(profile);
 	g_autoptr(GArray) costs = collect_costs(profile, stacks);
 
 	fprintf(file,
 		"# callgrind format\nversion: 1\ncreator: " PACKAGE_STRING "\ncmd: %s\n"
-		"desc: Note: Call counts are numbers of samples, not of calls.\n"
+		"desc: Note: Call counts are numbers of samples, not of calls, unless counted.\n",
+		view_title(profile));
+	put_counted(&out, stacks);
+	fprintf(file,
 		"positions: instr line\n"
 		"event: Wall_ns : Wall time (ns)\nevent: CPU_ns : CPU time (ns)\n"
 		"events: %s Samples\nsummary:",
-		view_title(profile),
 		out.clock == PROFILE_CLOCK_CPU ? "CPU_ns Wall_ns" : "Wall_ns CPU_ns");
 	put_events(&out, &stacks->sum);
 	put_roots(&out, stacks);

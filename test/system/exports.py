@@ -1,5 +1,6 @@
 """What the tests of the exports and of the page share."""
 import collections
+import json
 import os
 import pathlib
 import shutil
@@ -39,6 +40,19 @@ def synthesize_hostile(shell):
 
 def record_example(shell, launcher):
     shell.record("-F", 997, "--", launcher, 2)
+
+
+def count_example(shell, launcher):
+    """Records with `calls`, and gives its rows."""
+    result = shell.stacktally("calls", "-e", "model_step", "-o", "stacktally.tally", "--format",
+                              "json", "--", launcher, 1, status=None)
+    if "cannot count calls" in result.stderr:
+        pytest.skip(f"the kernel gives no perf hardware breakpoints: {result.stderr}")
+
+    # The launcher's own two lines come first.
+    rows = json.loads(result.stdout.split("\n", 2)[2])["rows"]
+    assert len(rows) == 3
+    return rows
 
 
 def function_times(shell, field, *options):

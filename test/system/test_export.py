@@ -42,8 +42,10 @@ def recorded(request):
 
 
 def tool(*command, **options):
-    return subprocess.run(command, check=True, capture_output=True, text=True,
-                          timeout=harness.TIMEOUT_S, **options).stdout
+    result = subprocess.run(command, capture_output=True, text=True, timeout=harness.TIMEOUT_S,
+                            **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def tally(samples):
@@ -56,8 +58,10 @@ def tally(samples):
 
 
 def assert_agrees(shell, clock, own, total, *options):
-    assert dict(+own) == exactly(function_times(shell, f"{clock}_self_s", *options))
-    assert dict(+total) == exactly(function_times(shell, f"{clock}_total_s", *options))
+    for seconds, part in ((+own, "self"), (+total, "total")):
+        expected = function_times(shell, f"{clock}_{part}_s", *options)
+        assert set(seconds) == set(expected)
+        assert dict(seconds) == exactly(expected)
 
 
 # ---- callgrind ----
@@ -99,6 +103,17 @@ def test_callgrind_has_objects_lines_and_sample_counts(real):
     assert re.search(r"\?\?\?:model_step \[libaero\.so\] \[/.*/libaero\.so\]", text)
     assert re.search(r"^ *[\d,]+ \( *[\d.]+%\) .*estimate \+= gain", text, re.M)
     assert min(map(int, re.findall(r"^calls=(\d+)", path.read_text(), re.M))) >= 1
+
+
+def test_callgrind_has_the_calls_that_were_counted(sh, example):
+    rows = exports.count_example(sh, example)
+    text = tool("callgrind_annotate", "--tree=caller", "--auto=no", "--threshold=100",
+                export(sh, "p.callgrind"))
+
+    for row in rows:
+        name = re.escape(f"model_step [{row['library']}]")
+        assert re.search(rf"Counted: {name} had (about )?{row['calls']} calls", text)
+        assert re.search(rf"step_model \({row['calls']:,}x\).*\n.* \* .*{name}", text)
 
 
 # ---- pprof ----

@@ -242,6 +242,16 @@ def test_hot_lines_have_their_source_unless_it_is_left_out(page, real):
     assert b"estimate += gain" not in unpack(export(real, "bare.html", "--no-source"))
 
 
+def test_counted_calls_have_a_table(chromium, real, sh, example):
+    assert not chromium.open(real.folder / "page.html").find("#counted").is_displayed()
+
+    rows = exports.count_example(sh, example)
+    table = {row["Library"]: row for row in chromium.open(export(sh, "page.html")).table("counted")}
+    for row in rows:
+        assert table[row["library"]]["Calls"].lstrip("~≥") == f"{row['calls']:,}"
+        assert row["max_s"] == shown(table[row["library"]]["Longest"])
+
+
 def test_a_filtered_page_says_so_and_holds_no_other_code(chromium, real):
     path = export(real, "nav.html", "--library", "libnav")
     assert "Filtered by --library libnav" in chromium.open(path).text("#notes")

@@ -9,6 +9,17 @@
  */
 
 /**
+ * @typedef {object} Counted A function whose calls were counted.
+ * @property {string} name
+ * @property {string} library
+ * @property {number} calls
+ * @property {string} mark Empty if `calls` is exact.
+ * @property {number} mean
+ * @property {number} p99
+ * @property {number} longest
+ */
+
+/**
  * @typedef {object} Description
  * @property {string} title
  * @property {[string, string][]} facts
@@ -22,6 +33,7 @@
  * @property {{name: string, path: string, colour: string}[]} libraries
  * @property {Cost[]} costs The rows of the summary.
  * @property {number[][]} charges Lists of the costs that a cell counts in, its owner first.
+ * @property {Counted[]} counted
  * @property {string[]} functions
  * @property {{path: string, problem: string}[]} files
  * @property {Record<number, string>} source By site.

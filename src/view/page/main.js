@@ -6,7 +6,7 @@ import { duration, seconds } from "./figures.js";
 import { Flame } from "./flame.js";
 import { showCalls, showFunctions, showLines } from "./functions.js";
 import { FIGURES, Store } from "./store.js";
-import { showLibraries, showThreads, showWaits } from "./summary.js";
+import { showCounted, showLibraries, showThreads, showWaits } from "./summary.js";
 import { Timeline } from "./timeline.js";
 
 /** @import { Profile } from "./data.js" */
@@ -88,9 +88,8 @@ async function start() {
   store.watch(FIGURES, () => showBasis(store));
   new Flame(store);
   new Timeline(store);
-  for (const show of [showLibraries, showWaits, showFunctions, showCalls, showLines, showThreads]) {
-    show(store);
-  }
+  for (const show of [showLibraries, showCounted, showWaits, showFunctions, showCalls, showLines,
+                      showThreads]) show(store);
 }
 
 start().catch((error) => {

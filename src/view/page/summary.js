@@ -1,9 +1,9 @@
-// The tables of libraries, waits and threads.
+// The tables of libraries, counted calls, waits and threads.
 
 import { functionColumn, libraryColumn, shareColumn, textColumn, threadButton, timeColumn }
   from "./columns.js";
 import { NONE, costColour } from "./data.js";
-import { button, element, setPressed, swatch } from "./dom.js";
+import { button, byId, element, setPressed, swatch } from "./dom.js";
 import { present } from "./selection.js";
 import { FIGURES } from "./store.js";
 import { Table } from "./table.js";
@@ -134,6 +134,20 @@ export function showLibraries(store) {
     ]);
   });
   store.watch(["search"], () => table.draw());
+}
+
+/** @param {Store} store */
+export function showCounted({ profile: { counted } }) {
+  byId("counting").hidden = counted.length === 0;
+  new Table("counted", "Longest", "").show([...counted.keys()], [
+    textColumn("Function", (row) => counted[row].name),
+    textColumn("Library", (row) => counted[row].library, "narrow faint"),
+    { title: "Calls", style: "number", key: (row) => counted[row].calls,
+      cell: (row) => counted[row].mark + counted[row].calls.toLocaleString("en") },
+    timeColumn("Mean", (row) => counted[row].mean),
+    timeColumn("p99", (row) => counted[row].p99),
+    timeColumn("Longest", (row) => counted[row].longest),
+  ]);
 }
 
 /** @param {Store} store */
