@@ -22,3 +22,4 @@ stacktally_SOURCES += src/cli/reading.c
 stacktally_SOURCES += src/cli/report.c
 stacktally_SOURCES += src/cli/export.c
 stacktally_SOURCES += src/cli/annotate.c
+dist_man1_MANS += doc/man/stacktally-annotate.1 doc/man/stacktally-export.1

@@ -141,11 +141,13 @@ static void put_counted(struct callgrind *out, const struct view_stacks *stacks)
 	g_autoptr(GArray) rows = profile_call_rows(out->profile);
 
 	for (size_t i = 0; i < rows->len; i++) {
-		const struct profile_call_row *row = &g_array_index(rows, struct profile_call_row, i);
+		const struct profile_call_row *row =
+			&g_array_index(rows, struct profile_call_row, i);
 
 		out->quotas[row->function] = (struct quota){ true, row->count, 0 };
 		fprintf(out->file,
-			"desc: Counted: %s had %s%" PRIu64 " calls, shared among its callers by their samples.\n",
+			"desc: Counted: %s had %s%" PRIu64
+			" calls, shared among its callers by their samples.\n",
 			out->names[row->function], row->calls.doubts ? "about " : "", row->count);
 	}
 	for (size_t place = 0; place < stacks->count && rows->len; place++) {
@@ -240,8 +242,8 @@ void export_callgrind(FILE *file, const struct profile *profile, enum profile_cl
 	g_autofree bool *told_files = g_new0(bool, profile->file_count + 1);
 	g_autofree bool *told_routines = g_new0(bool, ROUTINE(profile->function_count, false));
 	g_autofree struct quota *quotas = g_new0(struct quota, profile->function_count);
-	struct callgrind out = { file,	     profile,	     clock,	 names,
-				 home_files, quotas, told_libraries, told_files, told_routines };
+	struct callgrind out = { file,	 profile,	 clock,	     names,	   home_files,
+				 quotas, told_libraries, told_files, told_routines };
 	g_autoptr(view_stacks) stacks = view_stacks_new(profile);
 	g_autoptr(GArray) costs = collect_costs(profile, stacks);
 

@@ -7,6 +7,8 @@
 #define MAX_LEGEND_ENTRIES 24
 /* Narrower boxes are left out, so there are at most this many in a row. */
 #define MAX_BOXES_ACROSS 4000
+/* If deep stacks make more than this, the narrowest are left out too. */
+#define MAX_BOXES 40000
 
 static const unsigned char script[] = {
 #include "src/export/svg.js.inc"
@@ -113,15 +115,36 @@ static void put_boxes(const struct svg *out)
 	}
 }
 
+/* A branch is no wider than its parent, so those that are kept still form a tree. */
+static void drop_narrow_branches(GArray *tree, enum profile_clock clock, uint64_t min_ns)
+{
+	struct profile_branch *branches = (struct profile_branch *)tree->data;
+	size_t kept = 1;
+
+	for (size_t i = 1; i < tree->len; i++)
+		if (profile_clock_ns(&branches[i].total, clock) >= min_ns)
+			branches[kept++] = branches[i];
+	g_array_set_size(tree, kept);
+}
+
+static GArray *find_boxes(const struct profile *profile, enum profile_clock clock)
+{
+	uint64_t all_ns = profile_clock_ns(&profile->totals.time, clock);
+	struct profile_tree_options options = { .by = PROFILE_BY_FUNCTION,
+						.clock = clock,
+						.min_ns = all_ns / MAX_BOXES_ACROSS + 1 };
+	GArray *tree = profile_tree(profile, &options);
+
+	for (uint64_t min_ns = options.min_ns; tree->len > MAX_BOXES && min_ns < all_ns / 2;
+	     min_ns *= 2)
+		drop_narrow_branches(tree, clock, 2 * min_ns);
+	return tree;
+}
+
 void export_svg(FILE *file, const struct profile *profile, enum profile_clock clock)
 {
 	uint64_t all_ns = profile_clock_ns(&profile->totals.time, clock);
-	g_autoptr(GArray) tree = profile_tree(profile, &(struct profile_tree_options){
-							       .by = PROFILE_BY_FUNCTION,
-							       .scope = PROFILE_ALL_THREADS,
-							       .clock = clock,
-							       .min_ns = all_ns / MAX_BOXES_ACROSS,
-						       });
+	g_autoptr(GArray) tree = find_boxes(profile, clock);
 	g_autofree const char **colours = view_library_colours(profile);
 	struct svg out = { file, profile, clock, colours, (void *)tree->data, tree->len, 0 };
 

@@ -126,16 +126,21 @@ static json_t *counted_json(const struct profile *profile)
 	json_t *list = json_array();
 
 	for (size_t i = 0; i < rows->len; i++) {
-		const struct profile_call_row *row = &g_array_index(rows, struct profile_call_row, i);
+		const struct profile_call_row *row =
+			&g_array_index(rows, struct profile_call_row, i);
 		const struct profile_function *function = &profile->functions[row->function];
 		const struct profile_calls *calls = &row->calls;
 
-		json_array_append_new(list, json_pack("{ss ss sf ss sf sf sf}", "name", function->name,
-			"library", library_label(profile, function->library), "calls", (double)row->count,
-			"mark", calls->doubts & PROFILE_DOUBTS_BOTH_WAYS ? "~" : calls->doubts ? "\u2265" : "",
-			"mean", profile_mean_ns(&calls->durations) / NS_PER_US,
-			"p99", profile_calls_quantile_ns(calls, 0.99) / NS_PER_US,
-			"longest", (double)calls->durations.max_ns / NS_PER_US));
+		json_array_append_new(
+			list, json_pack("{ss ss sf ss sf sf sf}", "name", function->name, "library",
+					library_label(profile, function->library), "calls",
+					(double)row->count, "mark",
+					calls->doubts & PROFILE_DOUBTS_BOTH_WAYS ? "~"
+					: calls->doubts				 ? "\u2265"
+										 : "",
+					"mean", profile_mean_ns(&calls->durations) / NS_PER_US,
+					"p99", profile_calls_quantile_ns(calls, 0.99) / NS_PER_US,
+					"longest", (double)calls->durations.max_ns / NS_PER_US));
 	}
 	return list;
 }
@@ -145,14 +150,15 @@ static json_t *description_json(const struct profile *profile,
 {
 	struct profile_time basis = profile_basis(profile, PROFILE_ACTIVE_THREADS);
 
-	return json_pack(
-		"{ss so so ss ss sf sf s{sf sf} so so}", "title", view_title(profile), "facts",
-		facts_json(profile), "notes", notes_json(profile, options->filters), "version",
-		PACKAGE_STRING, "clock", options->clock == PROFILE_CLOCK_CPU ? "cpu" : "wall",
-		"start", (double)profile->start_ns / NS_PER_US, "end",
-		(double)profile->end_ns / NS_PER_US, "basis", "cpu",
-		(double)basis.cpu_ns / NS_PER_US, "wall",
-		(double)profile_wall_ns(&basis) / NS_PER_US, "threads", threads_json(profile), "counted", counted_json(profile));
+	return json_pack("{ss so so ss ss sf sf s{sf sf} so so}", "title", view_title(profile),
+			 "facts", facts_json(profile), "notes",
+			 notes_json(profile, options->filters), "version", PACKAGE_STRING, "clock",
+			 options->clock == PROFILE_CLOCK_CPU ? "cpu" : "wall", "start",
+			 (double)profile->start_ns / NS_PER_US, "end",
+			 (double)profile->end_ns / NS_PER_US, "basis", "cpu",
+			 (double)basis.cpu_ns / NS_PER_US, "wall",
+			 (double)profile_wall_ns(&basis) / NS_PER_US, "threads",
+			 threads_json(profile), "counted", counted_json(profile));
 }
 
 /* The description, a NUL and the columns, deflated, in Base64: no name can break out of that. */

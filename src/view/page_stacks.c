@@ -256,21 +256,22 @@ static void add_waits(struct page *page, struct entry *entries)
 	profile_tally_free(tally);
 }
 
-static int by_thread_and_stack(const void *left, const void *right)
+/* In this order most columns change little from one cell to the next. The profile's own is by
+ * thread. */
+static int by_stack(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
 
-	if (a->cell->thread != b->cell->thread)
-		return a->cell->thread < b->cell->thread ? -1 : 1;
-	return (a->place > b->place) - (a->place < b->place);
+	if (a->place != b->place)
+		return a->place < b->place ? -1 : 1;
+	return (a->cell > b->cell) - (a->cell < b->cell);
 }
 
-/* In this order a stack is a small step from the one before. */
-static uint32_t stack_step(const struct entry *entries, size_t i)
+static uint32_t thread_step(const struct entry *entries, size_t i)
 {
-	bool follows = i > 0 && entries[i - 1].cell->thread == entries[i].cell->thread;
+	bool follows = i > 0 && entries[i - 1].place == entries[i].place;
 
-	return entries[i].place - (follows ? entries[i - 1].place : 0);
+	return entries[i].cell->thread - (follows ? entries[i - 1].cell->thread : 0);
 }
 
 static void add_cells(struct page *page, const struct view_stacks *stacks)
@@ -289,12 +290,13 @@ static void add_cells(struct page *page, const struct view_stacks *stacks)
 	add_costs(page, entries);
 	add_waits(page, entries);
 
-	qsort(entries, count, sizeof(*entries), by_thread_and_stack);
+	qsort(entries, count, sizeof(*entries), by_stack);
 	for (size_t i = 0; i < count; i++)
 		page->cell_places[entries[i].cell - profile->cells] = i;
 
-	PAGE_COLUMN(page, count, page_put_id(page, entries[i].cell->thread));
-	PAGE_COLUMN(page, count, page_put_id(page, stack_step(entries, i)));
+	PAGE_COLUMN(page, count, page_put_id(page, thread_step(entries, i)));
+	PAGE_COLUMN(page, count,
+		    page_put_id(page, entries[i].place - (i ? entries[i - 1].place : 0)));
 	PAGE_COLUMN(
 		page, count,
 		page_put_id(page, climb(profile, entries[i].cell->stack,

@@ -49,8 +49,7 @@ def count_example(shell, launcher):
     if "cannot count calls" in result.stderr:
         pytest.skip(f"the kernel gives no perf hardware breakpoints: {result.stderr}")
 
-    # The launcher's own two lines come first.
-    rows = json.loads(result.stdout.split("\n", 2)[2])["rows"]
+    rows = json.loads(result.stdout)["rows"]
     assert len(rows) == 3
     return rows
 

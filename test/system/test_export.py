@@ -42,8 +42,9 @@ def recorded(request):
 
 
 def tool(*command, **options):
+    """Runs away from the sources, whose paths callgrind_annotate would shorten unevenly."""
     result = subprocess.run(command, capture_output=True, text=True, timeout=harness.TIMEOUT_S,
-                            **options)
+                            cwd="/proc", **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -191,21 +192,27 @@ def firefox_samples(thread):
 
 def profiler_cli_functions(shell, node, path):
     """The id and the functions of the thread that the profiler lists first."""
-    script = exports.web_tools() / "node_modules/.bin/profiler-cli"
+    program = (node, exports.web_tools() / "node_modules/.bin/profiler-cli")
+    session = ("--session", "test")
     environment = os.environ | {"PROFILER_CLI_SESSION_DIR": str(shell.folder / "sessions"),
                                 "PROFILER_CLI_NO_SYMBOLICATE": "1"}
 
     def ask(*words):
-        return tool(node, script, *words, env=environment)
+        return tool(*program, *words, *session, env=environment)
 
-    ask("load", path)
-    try:
-        thread = json.loads(ask("thread", "list", "--json"))["threads"][0]
-        ask("thread", "select", thread["threadHandle"])
-        listing = json.loads(ask("thread", "functions", "--json", "--limit", "100000"))
-        return thread["tid"], listing["functions"]
-    finally:
-        ask("stop")
+    def loaded():
+        return subprocess.run([*program, "status", *session], env=environment,
+                              capture_output=True).returncode == 0
+
+    # Its `load` command starts this daemon too, but gives it only half a second.
+    with subprocess.Popen([*program, "--daemon", path, *session], env=environment) as daemon:
+        try:
+            harness.wait_until(loaded, "the profiler has loaded the export")
+            thread = json.loads(ask("thread", "list", "--json"))["threads"][0]
+            listing = ask("thread", "functions", "--thread", thread["threadHandle"], "--json")
+            return thread["tid"], json.loads(listing)["functions"]
+        finally:
+            daemon.kill()
 
 
 @pytest.mark.parametrize("clock", CLOCKS)
@@ -219,9 +226,12 @@ def test_firefox_agrees_with_report(recorded, clock):
     node = exports.web_tools() / "node24/bin/node"
     if clock == "wall" and node.exists():
         tid, functions = profiler_cli_functions(recorded, node, path)
-        assert_agrees(recorded, clock, *(
-            collections.Counter({row["name"]: round(row[field] / 1e3, 9) for row in functions})
-            for field in ("selfSamples", "totalSamples")), "--thread", tid)
+        own, total = collections.Counter(), collections.Counter()
+        for row in functions:
+            # The profiler cuts "name" and "library" apart at the first "!", and a library has one.
+            name = re.split("!(?!A0)", row["nameWithLibrary"], maxsplit=1)[-1]
+            own[name], total[name] = row["selfSamples"] / 1e3, row["totalSamples"] / 1e3
+        assert_agrees(recorded, clock, own, total, "--thread", tid)
 
 
 def test_firefox_shows_waits_as_markers(real):
@@ -256,6 +266,11 @@ def test_svg_is_well_formed_and_has_all_the_time(recorded, clock):
     assert int(boxes[0].get("data-ns")) / 1e9 == exactly(recorded.report()["summary"][f"{clock}_s"])
     assert all(float(box.get("x")[:-1]) + float(box.get("width")[:-1]) < 100.01 for box in boxes)
     assert len(list(root.iter(f"{SVG}script"))) == 1
+
+
+def test_an_svg_of_very_deep_stacks_stays_small(sh):
+    exports.synthesize(sh, "--depth", 1000, "--stacks", 300)
+    assert export(sh, "p.svg").stat().st_size < 12e6
 
 
 # ---- The command ----

@@ -103,7 +103,7 @@ function readNodes(columns, siteFunction) {
 }
 
 /**
- * The time of one thread in one stack and wait, ordered by thread and stack. Its `site` is the
+ * The time of one thread in one stack and wait, ordered by stack and thread. Its `site` is the
  * innermost one outside libc and the language runtime.
  * @param {Columns} columns
  * @param {ReturnType<typeof readNodes>} nodes
@@ -120,9 +120,11 @@ function readCells(columns, nodes) {
     blocked: columns.amounts(),
   };
 
-  // Stacks are stored as steps from the one before, and sites as steps up the stack.
-  cells.thread.forEach((thread, cell) => {
-    if (thread === cells.thread[cell - 1]) cells.stack[cell] += cells.stack[cell - 1];
+  // Stacks and their threads are stored as steps from the one before, sites as steps up the stack.
+  cells.stack.forEach((step, cell) => {
+    if (cell > 0) cells.stack[cell] += cells.stack[cell - 1];
+    if (cell > 0 && step === 0) cells.thread[cell] += cells.thread[cell - 1];
+
     let node = cells.stack[cell];
     for (let climb = cells.site[cell]; climb > 0; climb--) node = nodes.parent[node];
     cells.site[cell] = nodes.site[node];

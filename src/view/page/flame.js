@@ -8,10 +8,18 @@ import { FIGURES } from "./store.js";
 
 /** @import { Box } from "./flame-tree.js" */
 /** @import { Store } from "./store.js" */
-/** @typedef {{box: Box, x: number, width: number}} Placed */
+
+/**
+ * @typedef {object} Placed
+ * @property {Box} box
+ * @property {number} x
+ * @property {number} width
+ * @property {[number, number]} [rest] Where its children lie that are too narrow or deep to draw.
+ */
 
 const ROW_HEIGHT = 20;
-const NARROWEST_BOX = 1;
+const REST_HEIGHT = 5;
+const NARROWEST_BOX = 1.5;
 const NARROWEST_LABEL = 24;
 // Deeper frames appear as the reader zooms in.
 const MOST_ROWS = 100;
@@ -129,22 +137,24 @@ export class Flame {
   /** @param {number} width */
   layOut(width) {
     const scale = width / this.zoomed.time;
+    /** @type {Placed[][]} */
     const rows = ancestry(this.zoomed).slice(-MOST_ANCESTORS).map((box) => [{ box, x: 0, width }]);
 
-    while (rows.length < MOST_ROWS) {
+    for (;;) {
       const row = [];
       for (const above of rows[rows.length - 1]) {
-        let x = above.x;
+        let [x, end] = [above.x, above.x];
         for (const box of this.tree.children(above.box)) {
-          if (box.time * scale < NARROWEST_BOX) break;
-          row.push({ box, x, width: box.time * scale });
-          x += box.time * scale;
+          end += box.time * scale;
+          if (box.time * scale < NARROWEST_BOX || rows.length === MOST_ROWS) continue;
+          row.push({ box, x, width: end - x });
+          x = end;
         }
+        above.rest = [x, end];
       }
-      if (row.length === 0) break;
+      if (row.length === 0) return rows;
       rows.push(row);
     }
-    return rows;
   }
 
   draw() {
@@ -154,7 +164,8 @@ export class Flame {
       this.focused = this.zoomed;
     }
 
-    const context = prepareCanvas(this.canvas, width, this.rows.length * ROW_HEIGHT);
+    const height = this.rows.length * ROW_HEIGHT + REST_HEIGHT;
+    const context = prepareCanvas(this.canvas, width, height);
     const { color, fontFamily } = getComputedStyle(this.canvas);
     const outlined = this.canvas.matches(":focus-visible") ? this.focused : null;
     context.font = `12px ${fontFamily}`;
@@ -165,6 +176,7 @@ export class Flame {
       const y = depth * ROW_HEIGHT;
       for (const placed of row) {
         this.drawBox(context, placed, y, color);
+        this.drawRest(context, placed, y + ROW_HEIGHT);
         if (placed.box !== outlined) continue;
         context.strokeRect(placed.x + 1, y + 1, placed.width - 2, ROW_HEIGHT - 3);
       }
@@ -196,6 +208,18 @@ export class Flame {
     context.fillStyle = faded ? textColour : "#11151c";
     context.fillText(fits >= name.length ? name : `${name.slice(0, Math.max(fits - 1, 1))}…`,
                      x + 4, y + 14, width - 7);
+  }
+
+  /**
+   * A blank would read as the box's own time.
+   * @param {CanvasRenderingContext2D} context
+   * @param {Placed} placed
+   * @param {number} y
+   */
+  drawRest(context, { rest: [x, end] = [0, 0] }, y) {
+    if (end - x < 1) return;
+    context.fillStyle = NO_CODE_COLOUR;
+    context.fillRect(x, y, end - x, REST_HEIGHT);
   }
 
   showLegend() {
