@@ -121,16 +121,16 @@ bool arch_code_jumps_to(const struct arch_code *code, uint64_t target)
 #define CONTEXT_32_RT (3 * 4 + sizeof(siginfo_t) + 5 * 4)
 #define STUB(abi, bytes, position, context)                      \
 	{                                                        \
-		abi, bytes, sizeof(bytes) - 1, position, context \
+		bytes, sizeof(bytes) - 1, position, context, abi \
 	}
 
 /* mov $SYS_rt_sigreturn to %rax or %eax; syscall. Or the same with int $0x80, after a pop. */
 static const struct {
-	enum arch_abi abi;
 	const char *bytes;
 	size_t length;
 	size_t second; /* the offset of the instruction that enters the kernel */
 	int32_t context;
+	enum arch_abi abi;
 } sigreturn_stubs[] = {
 	STUB(ARCH_ABI_64, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 7, CONTEXT_64),
 	STUB(ARCH_ABI_64, "\xb8\x0f\0\0\0\x0f\x05", 5, CONTEXT_64),

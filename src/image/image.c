@@ -197,18 +197,28 @@ static bool locate_in_plt(struct image *image, uint64_t addr, struct image_locat
 	return true;
 }
 
+static void locate_generated(struct image *image, uint64_t addr, struct image_location *location)
+{
+	const struct range *entry = perf_map_find(image->perf_map, addr);
+
+	location->sources[0].function = entry ? entry->name : "[generated code]";
+	if (entry) {
+		location->start = entry->start;
+		location->end = entry->end;
+	}
+}
+
 void image_locate(struct image *image, uint64_t addr, struct image_location *location)
 {
-	const struct range *generated =
-		image->perf_map ? perf_map_find(image->perf_map, addr) : NULL;
 	struct image_function function;
 
 	g_ptr_array_set_size(image->strings, 0);
-	location->start = generated ? generated->start : addr;
-	location->end = generated ? generated->end : addr + 1;
+	location->start = addr;
+	location->end = addr + 1;
 	location->depth = 1;
-	location->sources[0] =
-		(struct image_source){ .function = generated ? generated->name : NULL };
+	location->sources[0] = (struct image_source){ 0 };
+	if (image->perf_map)
+		locate_generated(image, addr, location);
 	if (!is_readable(image) || locate_in_plt(image, addr, location))
 		return;
 	find_function(image, addr, &function);

@@ -183,13 +183,15 @@ static void set_language(struct unit *unit, Dwarf_Die *die)
 			       language != DW_LANG_C11 && unit->language != LANGUAGE_GO;
 }
 
-static struct unit *unit_at(struct sources *sources, uint64_t addr)
+static struct unit *unit_at(struct sources *sources, uint64_t addr, const char *symbol)
 {
 	const struct range *range = ranges_find(sources->unit_ranges, addr);
 	struct unit *unit;
 	Dwarf_Die die;
 
-	if (!range && sources->dwarf && !sources->all_units_listed) {
+	/* Nearly every stack has _start, which is not worth touching every unit of a large file. */
+	if (!range && sources->dwarf && !sources->all_units_listed &&
+	    g_strcmp0(symbol, "_start") != 0) {
 		list_all_units(sources);
 		range = ranges_find(sources->unit_ranges, addr);
 	}
@@ -248,6 +250,7 @@ static const char *qualifier_of(Dwarf_Die *die)
 		return name ? name : "(anonymous namespace)";
 	case DW_TAG_structure_type:
 	case DW_TAG_class_type:
+		return name ? name : "{unnamed type}";
 	case DW_TAG_union_type:
 	case DW_TAG_module:
 	case DW_TAG_subprogram:
@@ -372,7 +375,7 @@ void sources_locate(struct image *image, uint64_t addr, const char *symbol,
 		    struct image_location *location)
 {
 	struct sources *sources = sources_of(image);
-	struct unit *unit = unit_at(sources, addr);
+	struct unit *unit = unit_at(sources, addr, symbol);
 	const struct range *range = unit ? ranges_find(unit->ranges, addr) : NULL;
 	struct scope *scope = range ? scope_of(unit, range->tag) : NULL;
 	struct image_source *source = location->sources;

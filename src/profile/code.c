@@ -98,26 +98,24 @@ static uint32_t add_function(struct store *store, const struct site *site, const
 
 /* ---- Debug files that turned up after the recording ---- */
 
-static bool is_build_id(const char *text)
-{
-	return *text && text[strspn(text, "0123456789abcdef")] == '\0';
-}
-
 static struct image *better_image(struct store *store, uint32_t id)
 {
 	const struct profile_library *library = library_at(store, id);
 	struct library_state *state = library_state(store, id);
 
 	if (state->searched || !store->options.search || state->recorded & FORMAT_HAS_LINES ||
-	    !is_build_id(library->build_id))
+	    !(*library->build_id || library->modified_unix_ns))
 		return state->image;
 
 	state->searched = true;
 	state->image = image_find(library->build_id, library->raw_path, store->options.search);
 	if (state->image) {
 		struct image_contents has = image_contents(state->image);
+		/* Without a build id, only the file itself can lead to its debug file. */
+		bool same = *library->build_id ||
+			    image_info(state->image)->modified_unix_ns == library->modified_unix_ns;
 
-		if (!has.lines && (!has.symbols || state->recorded & FORMAT_HAS_SYMBOLS))
+		if (!same || (!has.lines && (!has.symbols || state->recorded & FORMAT_HAS_SYMBOLS)))
 			g_clear_pointer(&state->image, image_unref);
 	}
 	return state->image;

@@ -85,6 +85,22 @@ def test_a_debug_file_that_turns_up_later_on_another_machine(sh, build, frames_i
     assert lines_of(sh, "--debug-dir", "partner") >= HOT_LINES
 
 
+def test_a_late_debug_file_for_a_library_without_a_build_id(sh, build, frames_in):
+    flag = "-Wl,--build-id=none"
+    library = split_off(sh, plugin(build, flag), sh.folder / "partner" / "plugin.debug")
+    assert frames_in(library) == nameless(build, flag)
+    assert usual(seen_stacks(sh, "--debug-dir", "partner"))[-3:] == HOT
+    split_off(sh, plugin(build, flag, "-DHOT=bad"), sh.folder / "partner" / "plugin.debug")
+    assert usual(seen_stacks(sh, "--debug-dir", "partner"))[-2:] == nameless(build, flag)
+
+
+def test_the_c_library_has_lines_on_request(sh, build, frames_in):
+    frames_in(plugin(build))
+    caller = "__libc_start_call_main"
+    assert caller not in {line[0] for line in lines_of(sh)}
+    assert caller in {line[0] for line in lines_of(sh, "--debug-dir", "/usr/lib/debug")}
+
+
 def test_a_debug_dir_while_recording(sh, build, frames_in):
     library = split_off(sh, plugin(build), sh.folder / "partner" / "plugin.debug")
     assert frames_in(library, "--debug-dir", "partner") == HOT

@@ -192,12 +192,11 @@ def test_generated_code_is_named_by_its_map(sh, odd, perf_maps):
 def test_the_map_of_an_earlier_process_is_ignored(sh, odd, perf_maps):
     process = sh.start(odd, "framed", "stale")
     os.utime(f"/tmp/perf-{process.pid}.map", (1e9, 1e9))
-    assert usual(record(sh, process.pid))[-2].startswith("[anonymous]")
+    assert usual(record(sh, process.pid))[-2] == "[generated code]"
 
 
 def test_generated_code_without_a_frame_pointer_ends_the_stack(sh, odd):
-    marker, generated, leaf = usual(sample(sh, odd, "frameless"))
-    assert (marker, leaf) == (CUT, "spin") and generated.startswith("[anonymous]")
+    assert usual(sample(sh, odd, "frameless")) == (CUT, "[generated code]", "spin")
 
 
 @pytest.mark.parametrize("shape, callee", [("plain", "inner"),
