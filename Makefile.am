@@ -33,3 +33,6 @@ include src/export/local.mk
 include src/cli/local.mk
 include test/local.mk
 include build-aux/local.mk
+
+# Automake sees to this only for `all`, `check` and `install`.
+$(libstacktally_a_OBJECTS): | $(BUILT_SOURCES)
