@@ -37,7 +37,8 @@ static inline uint32_t ids_intern(GHashTable *table, uint64_t key)
 	return id;
 }
 
-#define table_new(type) g_array_new(FALSE, TRUE, sizeof(type))
+/* Even an empty table has memory, since C allows no arithmetic on a null pointer. */
+#define table_new(type) g_array_sized_new(FALSE, TRUE, sizeof(type), 1)
 
 /* Appends a row and returns its id. */
 static inline uint32_t table_add(GArray *table, const void *row)

@@ -62,8 +62,8 @@ struct spreader *spreader_new(const struct profile *profile, const GArray *threa
 void spreader_free(struct spreader *spreader);
 size_t spreader_members(const struct spreader *spreader, enum profile_across across);
 
-/* Threads must come in the order of `threads`. */
-void spreader_add(struct spreader *spreader, uint32_t row, uint32_t thread, uint64_t wall_ns);
+/* Adds to the row `id`. Threads must come in the order of `threads`. */
+void spreader_add(struct spreader *spreader, uint32_t id, uint32_t thread, uint64_t wall_ns);
 
 /* Fills PROFILE_ACROSS_COUNT spreads, once for each row. */
-void spreader_get(struct spreader *spreader, uint32_t row, struct profile_spread *spreads);
+void spreader_get(struct spreader *spreader, uint32_t id, struct profile_spread *spreads);

@@ -197,7 +197,7 @@ static bool synthesize(const struct shape *shape, GError **error)
 	int libraries = FIRST_MODEL + shape->libraries;
 	g_autoptr(GRand) random = g_rand_new_with_seed(0);
 	g_autofree uint32_t *sites =
-		g_new(uint32_t, libraries * shape->functions * SITES_PER_FUNCTION);
+		g_new0(uint32_t, libraries * shape->functions * SITES_PER_FUNCTION);
 	g_autofree uint32_t *stacks = g_new0(uint32_t, shape->stacks);
 	struct synthesis synthesis = { *shape, profile_writer_new(STDOUT_FILENO, NULL, &run),
 				       random, sites,
