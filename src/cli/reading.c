@@ -3,6 +3,7 @@
 
 #include <glob.h>
 #include <math.h>
+#include <unistd.h>
 
 /* What record writes for each rank, or when it rotates. */
 #define DEFAULT_PARTS "stacktally.*.tally"
@@ -97,6 +98,19 @@ static char **default_recordings(void)
 	return paths;
 }
 
+/* GLib would abort, and dump core, when a memory limit is reached. */
+static void explain_failure(const char *domain, GLogLevelFlags level, const char *message,
+			    gpointer data)
+{
+	if (strstr(message, "failed to allocate")) {
+		fputs("stacktally: there is not enough memory for this recording\n"
+		      "  Raise the limit, or read fewer or shorter recordings.\n",
+		      stderr);
+		_exit(CLI_EXIT_FAILURE);
+	}
+	g_log_default_handler(domain, level, message, data);
+}
+
 static void warn_of_cuts(const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->note_count; i++) {
@@ -118,6 +132,7 @@ struct profile *cli_read(const struct cli_reading *reading, char **files, int co
 	g_auto(GStrv) paths = count ? g_new0(char *, count + 1) : default_recordings();
 	g_autoptr(GError) error = NULL;
 
+	g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, explain_failure, NULL);
 	for (int i = 0; i < count; i++)
 		paths[i] = g_strdup(files[i]);
 

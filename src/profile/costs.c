@@ -34,6 +34,8 @@ static uint32_t cost_row(const struct profile *profile, const struct profile_cel
 
 	if (extra != EXTRA_COUNT)
 		return profile->library_count + extra;
+	if (store_charge(profile, cell->stack)->caller != PROFILE_NONE)
+		return store_charge(profile, cell->stack)->library;
 	return profile_node_function(profile, profile_charged_node(profile, cell->stack))->library;
 }
 

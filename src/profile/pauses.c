@@ -12,24 +12,6 @@ struct place {
 	bool paces; /* on a clock, or for events or signals */
 };
 
-/* Whether the code that `stack` is charged to was called by no other library but a runtime. */
-static bool is_outermost(const struct profile *profile, uint32_t stack)
-{
-	uint32_t node = store_charge(profile, stack)->caller;
-	uint32_t library = PROFILE_NONE;
-
-	while (node != PROFILE_NONE) {
-		uint32_t parent = profile->nodes[node].parent;
-
-		if (library != PROFILE_NONE &&
-		    profile_node_function(profile, node)->library != library)
-			return false;
-		library = profile_node_function(profile, node)->library;
-		node = parent == PROFILE_NONE ? parent : store_charge(profile, parent)->caller;
-	}
-	return true;
-}
-
 static bool paces(enum proc_wait_kind kind)
 {
 	return kind == PROC_WAIT_SLEEP || kind == PROC_WAIT_EVENTS || kind == PROC_WAIT_SIGNAL;
@@ -44,7 +26,7 @@ static bool may_pause(const struct profile *profile, const struct profile_cell *
 
 	return (paces(kind) || kind == PROC_WAIT_CHILD || kind == PROC_WAIT_FUTEX) &&
 	       profile_parallel_wait(profile, state->stack) == PROFILE_NONE &&
-	       is_outermost(profile, state->stack);
+	       !store_charge(profile, state->stack)->nested;
 }
 
 /* By thread: the place where it pauses longest, or PROFILE_NONE. Free it. */

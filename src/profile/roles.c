@@ -70,8 +70,12 @@ static struct charge charge_of(const struct profile *profile, struct charge pare
 	if (parent.parallel != PROFILE_NONE &&
 	    profile_node_library(profile, parent.parallel)->role == PROFILE_ROLE_MPI)
 		return parent;
-	if (role <= PROFILE_ROLE_PROGRAM)
-		return (struct charge){ node, PROFILE_NONE };
+	if (role <= PROFILE_ROLE_PROGRAM) {
+		uint32_t library = profile_node_function(profile, node)->library;
+		bool crosses = parent.caller != PROFILE_NONE && parent.library != library;
+
+		return (struct charge){ node, PROFILE_NONE, library, parent.nested || crosses };
+	}
 	if (parent.parallel == PROFILE_NONE &&
 	    (role == PROFILE_ROLE_MPI || role == PROFILE_ROLE_OPENMP))
 		parent.parallel = node;
@@ -88,7 +92,7 @@ void store_charge_nodes(struct store *store)
 
 	for (size_t i = first; i < profile->node_count; i++) {
 		const struct profile_node *node = &profile->nodes[i];
-		struct charge parent = { PROFILE_NONE, PROFILE_NONE };
+		struct charge parent = { .caller = PROFILE_NONE, .parallel = PROFILE_NONE };
 
 		if (node->parent != PROFILE_NONE)
 			parent = charges[node->parent];

@@ -46,10 +46,12 @@ struct library_state {
 	struct image *image; /* one that knows more than the recording, or NULL */
 };
 
-/* Whose time a stack is. Each is a node of it, or PROFILE_NONE. */
+/* Whose time a stack is: two of its nodes, each of which may be PROFILE_NONE. */
 struct charge {
-	uint32_t caller;   /* the innermost outside the runtimes */
-	uint32_t parallel; /* as from profile_parallel_wait() */
+	uint32_t caller;       /* the innermost outside the runtimes */
+	uint32_t parallel;     /* as from profile_parallel_wait() */
+	uint32_t library : 31; /* the caller's */
+	uint32_t nested : 1;   /* it was called by another, that is no runtime */
 };
 
 struct store {

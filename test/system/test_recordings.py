@@ -40,6 +40,19 @@ def test_bad_file_gets_a_clear_answer_in_little_memory(sh, words):
     assert words in refusal(sh, BAD_FILES[words])
 
 
+def test_recording_too_large_for_the_memory_limit_gets_a_clear_answer(sh):
+    recording = Recording().run("main", 1)
+    recording.add(recordings.PROGRESS, 1000, *[0] * 7)
+    states = frame(bytes([recordings.STATE, 4, 0, 4, 0, 0]) * 20000)
+    (sh.folder / "big").write_bytes(header() + frame(b"".join(recording.records)) + states * 100)
+
+    # AddressSanitizer reserves terabytes, so it has a limit of its own.
+    sanitized = b"__asan_init" in sh.program.read_bytes()
+    cap = (("env", "ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=100")
+           if sanitized else ("prlimit", "--as=100000000"))
+    assert "not enough memory" in sh.run(*cap, sh.program, "report", "big", status=1).stderr
+
+
 def test_folder_or_nothing_is_no_recording(sh):
     assert "Is a directory" in sh.stacktally("report", ".", status=1).stderr
     assert "no stacktally.tally here" in sh.stacktally("report", status=1).stderr
