@@ -7,7 +7,7 @@
 #include <linux/futex.h>
 #include <string.h>
 
-#define MAX_KNOWN_ADDRESSES 4096
+#define MAX_REMEMBERED 4096
 #define MAX_THREAD_ID (4 * 1024 * 1024)
 
 /* glibc's struct __pthread_mutex_s, as words, and the bits of its `__kind`. */
@@ -61,6 +61,13 @@ static const struct {
 	[PRIMITIVE_BARRIER] = { PROC_WAIT_FUTEX, "waiting at", "barrier", 8 },
 };
 
+static void remember(GHashTable *table, void *key, int value)
+{
+	if (g_hash_table_size(table) == MAX_REMEMBERED)
+		g_hash_table_remove_all(table);
+	g_hash_table_insert(table, key, GINT_TO_POINTER(value));
+}
+
 /* ---- Which primitive ---- */
 
 static enum primitive primitive_of_function(const char *name)
@@ -103,9 +110,7 @@ static enum primitive primitive_of_frame(struct wait_namer *namer, const struct 
 		return primitive;
 	image_locate(frame->image, frame->address, &location);
 	primitive = primitive_of_function(location.sources[location.depth - 1].function);
-	if (g_hash_table_size(namer->primitives) == MAX_KNOWN_ADDRESSES)
-		g_hash_table_remove_all(namer->primitives);
-	g_hash_table_insert(namer->primitives, key, GINT_TO_POINTER(primitive));
+	remember(namer->primitives, key, primitive);
 	return primitive;
 }
 
@@ -293,11 +298,18 @@ static bool maps_same_memory(struct wait_namer *namer, const struct wait_site *s
 	if (!find_shared_mapping(namer, site, &ours, NULL))
 		return false;
 
+	void *key = GSIZE_TO_POINTER((uint64_t)tid << 40 ^ ours.inode);
+
+	if (g_hash_table_contains(namer->sharers, key))
+		return true;
+
 	struct proc_maps *maps = proc_maps_open(tid, 0);
 
 	while (maps && !found && proc_maps_find(maps, PROC_MAPS_NEXT, theirs.end, &theirs, NULL))
 		found = theirs.shared && theirs.inode == ours.inode && theirs.device == ours.device;
 	proc_maps_close(maps);
+	if (found)
+		remember(namer->sharers, key, true);
 	return found;
 }
 

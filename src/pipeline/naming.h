@@ -9,6 +9,7 @@
 struct wait_namer {
 	struct proc_finder *finder;
 	GHashTable *primitives; /* an image's address: what its function waits on, of futexes.c */
+	GHashTable *sharers;	/* a set of threads, each with a file that it is known to map */
 	GHashTable *answers;	/* GBytes of a wait's facts: struct wait_answer */
 	int64_t answers_expire_us;
 	struct proc_maps *maps; /* of `maps_pid`, for as long as the answers last */

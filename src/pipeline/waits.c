@@ -26,6 +26,7 @@ struct wait_namer *wait_namer_new(void)
 
 	namer->finder = proc_finder_new();
 	namer->primitives = g_hash_table_new(NULL, NULL);
+	namer->sharers = g_hash_table_new(NULL, NULL);
 	namer->answers = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
 					       (GDestroyNotify)g_bytes_unref, free_answer);
 	return namer;
@@ -37,6 +38,7 @@ void wait_namer_free(struct wait_namer *namer)
 		return;
 	proc_finder_free(namer->finder);
 	g_hash_table_unref(namer->primitives);
+	g_hash_table_unref(namer->sharers);
 	g_hash_table_unref(namer->answers);
 	proc_maps_close(namer->maps);
 	g_free(namer);
@@ -225,7 +227,7 @@ static void describe_poll(struct wait_namer *namer, const struct wait_site *site
 		describe_descriptor(namer, site, "polling", answer);
 		return;
 	}
-	describe_descriptor(namer, site, "polling several descriptors, the first", answer);
+	describe_descriptor(namer, site, "polling several descriptors, among them", answer);
 	answer->kind = PROC_WAIT_EVENTS;
 }
 

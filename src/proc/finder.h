@@ -29,7 +29,7 @@ mode_t holder_access(pid_t pid, pid_t tid, int fd, const char *link);
 
 /* The nearest relative, or else any process, that has the link open. 0 if none is found. */
 pid_t holder_find(struct proc_finder *finder, const struct holder_search *search);
-void holder_listing_free(void *listing);
+void holder_listing_free(void *data);
 
 /* ---- sockets.c ---- */
 
@@ -37,7 +37,7 @@ void holder_listing_free(void *listing);
 struct socket_table;
 
 struct socket_table *socket_table_parse(const char *text);
-void socket_table_free(void *table);
+void socket_table_free(void *data);
 
 /* Fills in the ends of socket `inode`, and the inode at the other end if that is listed too. */
 bool socket_table_find(const struct socket_table *table, uint64_t inode, struct proc_object *object,

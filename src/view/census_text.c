@@ -206,15 +206,15 @@ static void print_heading(const struct view_output *out, const struct profile *p
 {
 	const struct census_thread *first = census_member(group->threads, 0);
 	g_autofree char *ranks = ids_text(group->threads, ID_RANK);
-	g_autofree char *state = waits->len == 1 ? state_text(profile, first) : NULL;
+	g_autofree char *state =
+		waits->len == 1 ? state_text(profile, first) : g_strdup("with different waits");
 	g_autoptr(GString) text = g_string_new(view_count(group->threads->len).text);
 
 	g_string_append(text, group->threads->len == 1 ? " thread" : " threads");
 	if (*ranks)
 		g_string_append_printf(text, " of rank%s %s", strpbrk(ranks, ",-") ? "s" : "",
 				       ranks);
-	if (state)
-		g_string_append_printf(text, ", %s", state);
+	g_string_append_printf(text, ", %s", state);
 	fputc('\n', out->file);
 	view_paragraph(out, VIEW_BOLD, "%s", text->str);
 }

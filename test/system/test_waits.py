@@ -30,7 +30,7 @@ WAITS = FUTEXES | {
     "fifo": ("pipe", 'reading FIFO {folder}/my fifo from {fifo} "sleep 603"'),
     "opening": ("file", "in openat of lonely"),
     "polled": ("pipe", 'polling a pipe from {polled} "sleep 604"'),
-    "selected": ("events", "polling several descriptors, the first eventfd"),
+    "selected": ("events", "polling several descriptors, among them eventfd"),
     "epolled": ("events", "waiting for epoll events"),
     "accepting": ("socket", "accepting on TCP socket 127.0.0.1:{accepting}"),
     "tcp": ("socket", "reading TCP socket 127.0.0.1:{client_port} <-> 127.0.0.1:{server_port}"
