@@ -1,6 +1,7 @@
 /* stacktally snapshot */
 #include "cli.h"
 
+#include <signal.h>
 #include <stacktally/view.h>
 
 #define MAX_REPEAT 10000
@@ -73,6 +74,7 @@ static int snapshot(struct pipeline_options *options, const struct census_rounds
 	bool empty = census_is_empty(census);
 
 	confirm_deadlocks(census, options);
+	signal(SIGPIPE, SIG_DFL); /* as for any command whose output goes to head(1) */
 	if (empty)
 		cli_warn("the target ended before it was looked at%s",
 			 rounds->first ? "\n  Look sooner, with --interval 100ms." : "");

@@ -20,7 +20,7 @@ def assert_refused(sh, pid, cause, remedy, prefix=()):
     assert first.startswith(f"stacktally: cannot sample {pid}") and cause in first
     assert remedy in second
     report = sh.run(*prefix, sh.program, "doctor", "-p", pid, status=1).stdout
-    assert " ".join(said.split()[1:]) in " ".join(report.split())
+    assert " ".join(f"{first} {second}".split()[1:]) in " ".join(report.split())
 
 
 def sleeper(sh, *prefix):
