@@ -87,7 +87,7 @@ struct capture_sample {
 	bool user_mode_only; /* the stop-free source is not allowed to see its kernel mode */
 	uint64_t tick;
 	uint64_t period_ns;
-	uint64_t late_ns; /* a sleeper was seen this long after the tick */
+	uint64_t late_ns; /* the stack is as it was this long after the tick */
 	struct capture_counters counters;
 	struct arch_regs regs;
 	uint64_t region_start[2], region_size[2];

@@ -10,8 +10,8 @@ struct pipeline_function {
 	uint64_t address;
 
 	/* The pipeline sets these. */
-	bool found;
-	uint64_t enclosing; /* if not 0, `address` lies inside the function that starts here */
+	bool found, watched; /* in some library; and there in time to set a breakpoint */
+	uint64_t enclosing;  /* if not 0, `address` lies inside the function that starts here */
 };
 
 struct pipeline_calls {

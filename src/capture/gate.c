@@ -113,9 +113,10 @@ void gate_run_loader(struct tracer *tracer)
 				    arch_call_sets_thread_pointer(&call)));
 }
 
-static void send_mappings(struct tracer *tracer, struct thread *thread, void *unused G_GNUC_UNUSED)
+static void tell_of_thread(struct tracer *tracer, struct thread *thread, void *unused G_GNUC_UNUSED)
 {
-	space_prepare(tracer, thread);
+	if (thread_read_stat(tracer, thread))
+		space_prepare(tracer, thread);
 }
 
 void gate_open(struct tracer *tracer)
@@ -123,7 +124,7 @@ void gate_open(struct tracer *tracer)
 	uint64_t deadline_ns = now_ns() + MAX_HOLD_MS * MS;
 	struct pollfd front_end = { .fd = tracer->channel.fd };
 
-	threads_visit(tracer, send_mappings, NULL);
+	threads_visit(tracer, tell_of_thread, NULL);
 	emit(tracer, &(struct capture_event){ .kind = CAPTURE_EVENT_READY }, now_ns());
 	do {
 		channel_flush(&tracer->channel);

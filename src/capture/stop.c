@@ -111,7 +111,8 @@ static void take_sample(struct tracer *tracer, struct thread *thread, struct sto
 			enum arrival arrival, uint64_t noticed_ns)
 {
 	const struct proc_schedstat before = thread->counters;
-	struct capture_sample sample = { .state = CAPTURE_RUNNING };
+	struct capture_sample sample = { .state = CAPTURE_RUNNING,
+					 .late_ns = noticed_ns - thread->tick.planned_ns };
 	struct snapshot snapshot;
 	struct arch_call call;
 	int64_t result;

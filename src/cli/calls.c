@@ -55,7 +55,7 @@ static struct pipeline_function parse_request(const char *request)
 	return function;
 }
 
-/* Returns how many functions were found. */
+/* Returns how many functions got breakpoints. */
 static size_t tell_of_missing(const struct job *job, const char *remedy)
 {
 	size_t found = 0;
@@ -63,8 +63,12 @@ static size_t tell_of_missing(const struct job *job, const char *remedy)
 	for (size_t i = 0; i < job->calls.function_count; i++) {
 		const struct pipeline_function *function = &job->calls.functions[i];
 
-		if (function->found)
+		if (function->watched)
 			found++;
+		else if (function->found)
+			cli_warn(
+				"%s was gone, with its library or process, before it could be watched",
+				job->requests[i]);
 		else if (function->enclosing)
 			cli_warn("%s is not a function's first instruction\n  Use %s:0x%" PRIx64
 				 ".",

@@ -202,8 +202,8 @@ void matching_give_up(struct counted_thread *thread, uint64_t address);
 
 /* ---- trail.c ---- */
 
-void trail_add_sample(struct counted_thread *thread, uint64_t time_ns, uint32_t stack,
-		      uint32_t wait);
+void trail_add_sample(struct counted_thread *thread, uint64_t tick_ns,
+		      const struct ledger_entry *entry);
 void trail_add_slow_call(struct counting *counting, struct counted_thread *thread,
 			 const struct open_call *call, uint64_t end_ns,
 			 const struct profile_time *time);

@@ -317,9 +317,7 @@ void counting_add_sample(struct counting *counting, pid_t tid, const struct ledg
 
 	if (thread && counting->host.options->calls->slow_ns &&
 	    entry->sample->state != CAPTURE_COVERED)
-		trail_add_sample(thread,
-				 counting->origin_ns + entry->start_ns + entry->sample->late_ns,
-				 entry->stack, entry->wait);
+		trail_add_sample(thread, counting->origin_ns + entry->start_ns, entry);
 }
 
 /* ---- Writing, and processes and threads that go ---- */

@@ -190,12 +190,14 @@ static void find_probes(GArray *functions, const struct unwind_mapping *mapping,
 		uint64_t address = probe_address(&probe);
 		struct proc_mapping now;
 
-		if (address < mapping->start || address >= mapping->end ||
-		    !proc_maps_find(maps, PROC_MAPS_AT, address, &now, NULL) ||
+		if (address < mapping->start || address >= mapping->end)
+			continue;
+		probe.function->request->found = true;
+		if (!maps || !proc_maps_find(maps, PROC_MAPS_AT, address, &now, NULL) ||
 		    now.inode != mapping->inode || now.start != mapping->start)
 			continue;
 		probe.file_offset = address - now.start + now.offset;
-		probe.function->request->found = true;
+		probe.function->request->watched = true;
 		g_array_append_val(found, probe);
 	}
 }
@@ -209,10 +211,10 @@ void probes_update(struct counting *counting, struct counted_process *process,
 	const struct unwind_mapping *mappings = unwind_space_mappings(space, &count);
 
 	process->stale = false;
-	if (!maps)
-		return;
 	for (size_t i = 0; i < count; i++)
 		find_probes(functions_of(counting, mappings[i].image), &mappings[i], maps, found);
+	if (!maps)
+		return;
 	proc_maps_close(maps);
 
 	for (guint i = 0; i < process->probes->len; i++) {

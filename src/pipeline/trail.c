@@ -5,7 +5,8 @@
 #define MAX_SIGHTINGS 16384
 
 struct sighting {
-	uint64_t time_ns;
+	uint64_t tick_ns;     /* it stands for the time from here on */
+	uint64_t time_ns;     /* when it was taken, which decides the call that it belongs to */
 	uint32_t stack, wait; /* both PROFILE_NONE if the sampler saw nothing */
 };
 
@@ -29,10 +30,11 @@ static void begin_trail(struct counted_thread *thread)
 	thread->slow_calls = g_array_new(FALSE, FALSE, sizeof(struct slow_call));
 }
 
-void trail_add_sample(struct counted_thread *thread, uint64_t time_ns, uint32_t stack,
-		      uint32_t wait)
+void trail_add_sample(struct counted_thread *thread, uint64_t tick_ns,
+		      const struct ledger_entry *entry)
 {
-	const struct sighting sighting = { time_ns, stack, wait };
+	uint64_t time_ns = tick_ns + entry->sample->late_ns;
+	const struct sighting sighting = { tick_ns, time_ns, entry->stack, entry->wait };
 
 	begin_trail(thread);
 	if (thread->trail->len == MAX_SIGHTINGS)
@@ -109,12 +111,15 @@ static void write_slow_call(struct counting *counting, const struct counted_thre
 
 	for (guint i = first_sighting_from(thread, call->start_ns); i < end; i++) {
 		const struct sighting *sighting = sighting_at(thread, i);
-		uint64_t until_ns = i + 1 < end ? sighting[1].time_ns : call->end_ns;
+		uint64_t until_ns = i + 1 < thread->trail->len
+					    ? MIN(sighting[1].tick_ns, call->end_ns)
+					    : call->end_ns;
+		uint64_t from_ns = MIN(MAX(sighting->tick_ns, call->start_ns), until_ns);
 
 		if (sighting->stack != PROFILE_NONE)
 			add_glimpse(glimpses,
 				    &(struct profile_glimpse){ sighting->stack, sighting->wait,
-							       until_ns - sighting->time_ns });
+							       until_ns - from_ns });
 	}
 
 	const struct profile_time time = without_stops(call->time, glimpses);

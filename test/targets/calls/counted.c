@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #define US 1000
+#define FIRST_ROUND_CALLS 200
 
 typedef void step_function(long argument);
 
@@ -218,11 +219,12 @@ static void run_plugins(long rounds, long count, char **paths)
 		for (char **path = paths; *path; path++) {
 			void *library = dlopen(*path, RTLD_NOW);
 
-			repeat((step_function *)dlsym(library, "plugin_step"), 0, count, 500);
+			repeat((step_function *)dlsym(library, "plugin_step"), 0,
+			       round ? count : FIRST_ROUND_CALLS, 500);
 			dlclose(library);
 		}
 	}
-	calls = rounds * count;
+	calls = FIRST_ROUND_CALLS + (rounds - 1) * count;
 }
 
 static void run_hot(long ms)
