@@ -60,8 +60,6 @@ void emit_sample(struct tracer *tracer, struct thread *thread, const struct tick
 	struct iovec data[1 + G_N_ELEMENTS(snapshot->regions)];
 	size_t pieces = 0;
 
-	if (wait)
-		sample->late_ns = MAX(now_ns(), tick->planned_ns) - tick->planned_ns;
 	if (snapshot && front_end_is_behind(tracer))
 		sample->gap = CAPTURE_GAP_DROPPED;
 	else if (snapshot && !space_confirm(tracer, thread, snapshot))

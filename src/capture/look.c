@@ -107,7 +107,9 @@ static bool sample_sleeper(struct tracer *tracer, struct thread *thread, struct 
 
 	struct proc_wait wait = { .call = sleeper->call,
 				  .state = thread->stat.state == 'R' ? 'S' : thread->stat.state };
+	const struct tick *tick = thread->owes_sample ? &thread->tick : &tracer->tick;
 
+	sample.late_ns = now_ns() - tick->planned_ns;
 	if (!sleeper->refusal)
 		proc_wait_observe(&wait, thread->process->pid, thread->tid);
 	if (!thread_read_counters(tracer, thread))
@@ -119,8 +121,7 @@ static bool sample_sleeper(struct tracer *tracer, struct thread *thread, struct 
 	thread->call = sleeper->call;
 	thread->slept_ns = 2 * period_ns(tracer);
 	thread->asleep_cpu_ns = thread->counters.cpu_ns;
-	emit_sample(tracer, thread, thread->owes_sample ? &thread->tick : &tracer->tick, &sample,
-		    sleeper->refusal ? NULL : &snapshot, &wait);
+	emit_sample(tracer, thread, tick, &sample, sleeper->refusal ? NULL : &snapshot, &wait);
 	return true;
 }
 

@@ -119,8 +119,9 @@ def test_a_linked_librarys_constructor_is_counted(sh, build, plugins):
 
 
 def test_a_command_that_cannot_be_held_is_not_called_exact(sh, build, counted):
+    # LeakSanitizer needs ptrace.
     result, _ = count(sh, "-e", "work", "--", counted, "cycles", 60,
-                      prefix=(build("deny.c"), "ptrace"))
+                      prefix=("env", "ASAN_OPTIONS=detect_leaks=0", build("deny.c"), "ptrace"))
     work = row(result, "work")
     assert 0 < work["calls"] <= 60 and work["doubts"] == ["late"]
 
@@ -341,6 +342,14 @@ def test_the_example_has_a_row_for_each_model_and_a_cause_for_each_overrun(sh, e
     assert {r["library"]: (r["calls"], r["mean_s"]) for r in reported} == {
         library: (r["calls"], r["mean_s"]) for library, r in rows.items()}
     assert "in remesh (thermo.c:" in sh.stacktally("report", "run.tally").stdout
+
+
+def test_a_slow_call_has_no_stack_of_the_calls_beside_it(sh, example):
+    result, _ = count(sh, "-e", "model_step", "--slow", "50us", "--", example, 1)
+    owners = {"nav::Kalman::update": "libnav.so", "relax": "libthermo.so", "wait_for_frame": None}
+    seen = {(frame, cause["library"]) for cause in result["slow"] for call in cause["calls"]
+            for stack in call["stacks"] for frame in stack["frames"] if frame in owners}
+    assert seen and seen <= owners.items()
 
 
 def test_report_shows_counts_beside_the_time_and_filters_them(sh, counted):
