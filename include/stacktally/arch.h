@@ -321,7 +321,6 @@ struct arch_instruction {
 	char text[200];	 /* in AT&T syntax, as objdump and gdb have it */
 };
 
-/* Appends to `instructions` those of the `size` bytes that belong at `address`. It stops at one
- * that it does not know or that is cut off, and returns how many bytes came before. */
-size_t arch_disassemble(enum arch_abi abi, const uint8_t *bytes, size_t size, uint64_t address,
-			GArray *instructions);
+/* Appends the instructions of `code`. It stops at one that it does not know or that is cut off, and
+ * returns how many bytes came before. */
+size_t arch_disassemble(enum arch_abi abi, const struct arch_code *code, GArray *instructions);

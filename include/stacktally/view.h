@@ -246,7 +246,8 @@ struct view_source {
 	char *path;	     /* where it was found, or else where it was built */
 	const char *problem; /* NULL, or what follows "the source", such as "was not found" */
 	char *contents;	     /* NULL if it was not found */
-	GPtrArray *lines;    /* empty if they are not to be shown */
+	bool vouched; /* by its digest or by the user, and not by a path in the recording alone */
+	GPtrArray *lines; /* empty if they are not to be shown */
 };
 
 /* Reads each of a profile's source files at most once. */

@@ -19,10 +19,11 @@ static void find_target(csh capstone, const cs_insn *decoded, struct arch_instru
 	}
 }
 
-size_t arch_disassemble(enum arch_abi abi, const uint8_t *bytes, size_t size, uint64_t address,
-			GArray *instructions)
+size_t arch_disassemble(enum arch_abi abi, const struct arch_code *code, GArray *instructions)
 {
-	size_t left = size;
+	const uint8_t *bytes = code->bytes;
+	uint64_t address = code->address;
+	size_t left = code->size;
 	csh capstone;
 
 	if (cs_open(CS_ARCH_X86, abi == ARCH_ABI_64 ? CS_MODE_64 : CS_MODE_32, &capstone) !=
@@ -45,5 +46,5 @@ size_t arch_disassemble(enum arch_abi abi, const uint8_t *bytes, size_t size, ui
 	}
 	cs_free(decoded, 1);
 	cs_close(&capstone);
-	return size - left;
+	return code->size - left;
 }

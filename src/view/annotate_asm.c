@@ -50,10 +50,14 @@ static struct image *open_image(const struct annotation *annotation, const char 
 	return NULL;
 }
 
-/* A caller's address is the last byte of its call. Any other is where an instruction begins. */
-static uint64_t boundary_at(const struct spot *spot)
+/* Decodes from `address` towards `end`, and returns how far it got. */
+static uint64_t decode(struct listing *listing, const struct arch_code *code, uint64_t address,
+		       uint64_t end)
 {
-	return spot->frame->address + (profile_wall_ns(&spot->self) == 0);
+	struct arch_code part = arch_code_part(code, address, MAX(address, end));
+
+	return address +
+	       arch_disassemble(library_of(listing->annotation)->abi, &part, listing->instructions);
 }
 
 /* Decodes from one known boundary to the next, so that an instruction that Capstone lacks, or data
@@ -63,19 +67,19 @@ static void disassemble(struct listing *listing)
 	const struct profile_frame *frame = listing->spots[0]->frame;
 	size_t size = MIN(frame->end - frame->start, MAX_FUNCTION_BYTES);
 	g_autofree uint8_t *bytes = g_malloc(size);
-	uint64_t address = frame->start;
+	struct arch_code code = { bytes, image_read(listing->image, frame->start, bytes, size),
+				  frame->start };
+	uint64_t address = code.address, last = code.address + code.size;
 
-	size = image_read(listing->image, frame->start, bytes, size);
 	for (size_t i = 0; i <= listing->count; i++) {
-		uint64_t end = frame->start + size;
+		const struct spot *spot = i < listing->count ? listing->spots[i] : NULL;
+		uint64_t end = spot ? MIN(spot->frame->address, last) : last;
 
-		if (i < listing->count)
-			end = MIN(end, boundary_at(listing->spots[i]));
-		if (end <= address)
-			continue;
-		address += arch_disassemble(library_of(listing->annotation)->abi,
-					    bytes + (address - frame->start), end - address,
-					    address, listing->instructions);
+		address = decode(listing, &code, address, end);
+		/* Unless a signal interrupted it, a caller's address is the last byte of its call.
+		 */
+		if (address < end && end < last && spot && profile_wall_ns(&spot->self) == 0)
+			address = decode(listing, &code, address, ++end);
 		if (address < end) {
 			struct arch_instruction rest = { .address = address,
 							 .size = end - address };
@@ -83,8 +87,8 @@ static void disassemble(struct listing *listing)
 			g_snprintf(rest.text, sizeof(rest.text), "(%zu bytes not decoded)",
 				   rest.size);
 			g_array_append_val(listing->instructions, rest);
+			address = end;
 		}
-		address = end;
 	}
 }
 

@@ -74,14 +74,20 @@ static void add_line(struct page *page, json_t *texts, const struct site *site, 
 	g_autofree char *line = view_source_line(source, site->line);
 	g_autofree char *key = g_strdup_printf("%zu", id);
 
-	if (line) {
+	/* A page gets sent on, and somebody else's recording could name any of this user's files.
+	 */
+	if (line && source->vouched) {
 		g_autofree char *text = view_fit(g_strchug(line), MAX_SOURCE_WIDTH);
 
 		json_object_set_new(texts, key, json_string(text));
-	} else if (source->problem) {
+	}
+	if (source->problem || !source->vouched) {
+		json_t *file =
+			json_array_get(json_object_get(page->description, "files"), site->file);
+
 		json_object_set_new(
-			json_array_get(json_object_get(page->description, "files"), site->file),
-			"problem", json_sprintf("The source %s.", source->problem));
+			file, "problem",
+			json_sprintf("The source %s.", source->problem ?: "is left out"));
 	}
 }
 

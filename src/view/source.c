@@ -114,6 +114,7 @@ static void find(struct view_source *source, const struct view_sources *sources,
 		source->path = profile_inert(paths->pdata[i]);
 		source->contents = g_steal_pointer(&contents);
 		source->problem = problem;
+		source->vouched = file->digest || i + 1 < paths->len || sources->options.trust;
 		size = length;
 	}
 	if (source->contents && (!source->problem || sources->options.trust))

@@ -1,9 +1,12 @@
 """What the tests of the exports and of the page share."""
+import base64
 import collections
 import json
 import os
 import pathlib
+import re
 import shutil
+import zlib
 
 import pytest
 
@@ -25,6 +28,12 @@ def web_tools():
 def export(shell, name, *options):
     shell.stacktally("export", "-o", name, *options)
     return shell.folder / name
+
+
+def unpack(path):
+    """The data in a page."""
+    packed = re.search(r'<script id="profile"[^>]*>([^<]*)<', path.read_text())[1]
+    return zlib.decompress(base64.b64decode(packed))
 
 
 def synthesize(shell, *options):

@@ -145,6 +145,14 @@ def test_an_instruction_that_capstone_lacks_does_not_derail_the_rest(sh):
     assert "not decoded" in text and "<sin@plt>" in text and "movabs" not in text
 
 
+def test_code_that_a_signal_interrupted_stays_in_step(sh):
+    project = Project(sh, "-DINTERRUPT_US=5000")
+    text = project.annotate("--asm", "--context", 1000, "mix")
+
+    assert any("mix" in stack and stack[-1] == "interrupt" for stack in sh.folded())
+    assert "not decoded" not in text and set(instructions(text)) <= set(project.objdump())
+
+
 def test_equal_names_in_different_libraries_stay_apart(sh):
     exports.synthesize(sh, "--functions", 5, "--libraries", 2)
 
@@ -182,6 +190,15 @@ def test_source_dir_finds_a_fresh_copy_and_passes_over_a_namesake(sh):
 
     assert "The source was not found" in project.annotate("mix")
     assert has_line(project.annotate("--source-dir", "other", "--source-dir", "copy", "mix"), CALL)
+
+
+def test_a_path_in_a_recording_alone_puts_no_file_into_a_page(sh):
+    project = Project(sh, before_recording=lambda made: made.source.chmod(0))
+    project.source.chmod(0o644)
+
+    assert has_line(project.annotate("mix"), CALL)
+    assert CALL.encode() not in exports.unpack(exports.export(sh, "p.html"))
+    assert CALL.encode() in exports.unpack(exports.export(sh, "p.html", "--source-dir", "my src"))
 
 
 @pytest.mark.parametrize("start, ending, word", [

@@ -1,15 +1,13 @@
 """The HTML page and the SVG, in Chromium."""
-import base64
 import contextlib
 import re
-import zlib
 
 import pytest
 from selenium.webdriver import Keys
 
 import browser
 import exports
-from exports import export
+from exports import export, unpack
 
 UNITS = {"µs": 1e-6, "ms": 1e-3, "s": 1}
 
@@ -71,11 +69,6 @@ def assert_functions_agree(page, shell, clock, *filters):
     assert rows
     for row in rows:
         assert report[row["Function"], row["Library"]] == shown(row["Total time"])
-
-
-def unpack(path):
-    packed = re.search(r'<script id="profile"[^>]*>([^<]*)<', path.read_text())[1]
-    return zlib.decompress(base64.b64decode(packed))
 
 
 def test_the_summary_comes_first_and_is_that_of_report(page, real):

@@ -1,8 +1,14 @@
 /* Spends its time on known lines, each marked by a comment, for a third of a second. */
 #include <math.h>
+#include <signal.h>
 #include <time.h>
+#include <unistd.h>
 
-#define DISTINCT __attribute__((noinline, noclone))
+#ifndef INTERRUPT_US
+#define INTERRUPT_US 0
+#endif
+
+#define DISTINCT __attribute__((noinline))
 
 volatile double total;
 
@@ -28,8 +34,18 @@ static DISTINCT void descend(int depth)
 	total++;
 }
 
+static void interrupt(int number)
+{
+	for (int i = 0; i < 200000; i++)
+		total += number;
+}
+
 int main(void)
 {
+	if (INTERRUPT_US) {
+		signal(SIGALRM, interrupt);
+		ualarm(INTERRUPT_US, INTERRUPT_US);
+	}
 	while (clock() < CLOCKS_PER_SEC / 3)
 		descend(5);
 	return 0;
