@@ -191,7 +191,7 @@ def firefox_samples(thread):
 
 
 def profiler_cli_functions(shell, node, path):
-    """The id and the functions of the thread that the profiler lists first."""
+    """The thread that the profiler lists first, and its functions."""
     program = (node, exports.web_tools() / "node_modules/.bin/profiler-cli")
     session = ("--session", "test")
     environment = os.environ | {"PROFILER_CLI_SESSION_DIR": str(shell.folder / "sessions"),
@@ -210,7 +210,7 @@ def profiler_cli_functions(shell, node, path):
             harness.wait_until(loaded, "the profiler has loaded the export")
             thread = json.loads(ask("thread", "list", "--json"))["threads"][0]
             listing = ask("thread", "functions", "--thread", thread["threadHandle"], "--json")
-            return thread["tid"], json.loads(listing)["functions"]
+            return thread, json.loads(listing)["functions"]
         finally:
             daemon.kill()
 
@@ -225,13 +225,15 @@ def test_firefox_agrees_with_report(recorded, clock):
 
     node = exports.web_tools() / "node24/bin/node"
     if clock == "wall" and node.exists():
-        tid, functions = profiler_cli_functions(recorded, node, path)
+        thread, functions = profiler_cli_functions(recorded, node, path)
         own, total = collections.Counter(), collections.Counter()
         for row in functions:
             # The profiler cuts "name" and "library" apart at the first "!", and a library has one.
             name = re.split("!(?!A0)", row["nameWithLibrary"], maxsplit=1)[-1]
             own[name], total[name] = row["selfSamples"] / 1e3, row["totalSamples"] / 1e3
-        assert_agrees(recorded, clock, own, total, "--thread", tid)
+        # Before an exec, the same id was a thread of another program.
+        assert_agrees(recorded, clock, own, total, "--thread", thread["tid"],
+                      "--process", thread["processName"])
 
 
 def test_firefox_shows_waits_as_markers(real):
