@@ -29,7 +29,7 @@ def perf(target, hz, seconds):
 def perf_works(rig):
     works = shutil.which("perf") and rig.run(*PERF, "true", status=None).returncode == 0
     if not works:
-        print("\nperf is left out: it is missing, or perf events are denied")
+        print("\nperf is left out: it is missing, or the kernel denies this user its perf events")
     return works
 
 

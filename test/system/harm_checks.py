@@ -9,9 +9,9 @@ import harness
 PTRACE = ("--capture", "ptrace", "-F", 5000)
 
 
-def start(shell, build, case, *flags):
+def start(shell, build, case, *flags, **options):
     """Starts a program that goes on until finish()."""
-    return shell.start(*harm.command(build, case, 0, *flags), stdin=subprocess.PIPE)
+    return shell.start(*harm.command(build, case, 0, *flags), stdin=subprocess.PIPE, **options)
 
 
 def finish(target):

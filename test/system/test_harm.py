@@ -12,6 +12,12 @@ from harness import row, wait_until
 
 SECONDS = 0.2
 
+# A stop races with a call only if the tracer is on another CPU. Launched programs are left to the
+# scheduler, so that both placements are tried.
+CPUS = sorted(os.sched_getaffinity(0))
+TRACER_CPU = dict(preexec_fn=lambda: os.sched_setaffinity(0, CPUS[:1]))
+TARGET_CPU = dict(preexec_fn=lambda: os.sched_setaffinity(0, CPUS[1:] or CPUS))
+
 
 @pytest.fixture(params=["sh", "root"], ids=["ordinary", "root"])
 def anyone(request):
@@ -19,8 +25,8 @@ def anyone(request):
 
 
 def attached(shell, build, case, *flags, options=PTRACE, seconds=SECONDS):
-    target = start(shell, build, case, *flags)
-    profiler = shell.record(*options, "-d", seconds, "-p", target.pid, status=None)
+    target = start(shell, build, case, *flags, **TARGET_CPU)
+    profiler = shell.record(*options, "-d", seconds, "-p", target.pid, status=None, **TRACER_CPU)
     left_traced = harm.is_traced(target.pid)
     tally = finish(target)
     assert profiler.returncode == 0, profiler.stderr
@@ -98,8 +104,8 @@ def test_process_stopped_beforehand_stays_stopped_and_is_sampled(anyone, build):
 
 
 def test_threads_that_cannot_stop_hold_up_neither_sampling_nor_ctrl_c(anyone, build):
-    target = start(anyone, build, "lifecycle/long-vforks")
-    profiler = anyone.spawn(anyone.program, "record", *PTRACE, "-p", target.pid)
+    target = start(anyone, build, "lifecycle/long-vforks", **TARGET_CPU)
+    profiler = anyone.spawn(anyone.program, "record", *PTRACE, "-p", target.pid, **TRACER_CPU)
     assert target.stdout.readline() == "held\n"
     before = harm.stops_of_leader(target.pid)
     wait_until(lambda: harm.stops_of_leader(target.pid) > before + 200, "the worker is sampled")

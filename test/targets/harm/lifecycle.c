@@ -2,6 +2,7 @@
  */
 #include "harm.h"
 
+#include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -87,25 +88,35 @@ static void thread_churn(const char *unused)
 	run_threads(2, start_and_join, unused);
 }
 
-static bool leader_is_traced(void)
+static bool leader_is_gone_and_untraced(void)
 {
 	int file = MUST(open("/proc/self/status", O_RDONLY));
 	char status[4096] = "";
 
 	MUST(read(file, status, sizeof(status) - 1));
 	close(file);
-	return !strstr(status, "TracerPid:\t0\n");
+	return strstr(status, "State:\tZ") && strstr(status, "TracerPid:\t0\n");
 }
 
-static void *outlive_leader(void *leader)
+static void *outlive_leader(void *unused)
 {
 	int64_t deadline_ns = now_ns() + 5 * SECOND;
 
-	pthread_join((pthread_t)leader, NULL);
-	spin(300 * US);
-	while (leader_is_traced() && now_ns() < deadline_ns)
-		nap(100 * US);
+	while (!leader_is_gone_and_untraced() && now_ns() < deadline_ns)
+		nap(MS);
 	_exit(now_ns() < deadline_ns ? STATUS : 1);
+	return unused;
+}
+
+/* Descriptors of its own make the exit slow, so that the tracer often attaches during it. */
+static _Noreturn void exit_as_leader(void)
+{
+	start_thread(outlive_leader, NULL);
+	MUST(unshare(CLONE_FILES));
+	for (int i = 0; i < 500; i++)
+		MUST(eventfd(0, 0));
+	spin(5 * MS);
+	pthread_exit(NULL);
 }
 
 static void *survive_leader(void *unused)
@@ -151,11 +162,8 @@ static void *yield_forever(void *unused)
 /* Runs after an exec. There is no tally here, so the exit status tells how it went. */
 static _Noreturn void after_exec(const char *mode, long left)
 {
-	if (strcmp(mode, "--leader-exit") == 0) {
-		start_thread(outlive_leader, (void *)pthread_self());
-		spin(2 * MS);
-		pthread_exit(NULL);
-	}
+	if (strcmp(mode, "--leader-exit") == 0)
+		exit_as_leader();
 	if (left == 0)
 		_exit(STATUS);
 	if (strcmp(mode, "--exec") == 0)
@@ -263,10 +271,11 @@ static void brief_vforks(const char *unused)
 		hold_in_vfork(end_soon);
 }
 
-static void *long_vfork(void *unused)
+static void *long_vfork(void *turn)
 {
+	sem_wait(turn);
 	hold_in_vfork(end_with_input);
-	return unused;
+	return NULL;
 }
 
 __attribute__((noinline)) static void work_beside_held_threads(void)
@@ -275,17 +284,22 @@ __attribute__((noinline)) static void work_beside_held_threads(void)
 		work();
 }
 
-/* Waits for its first stop, so that some of the threads enter vfork just as they are to stop. */
+/* Once sampling is under way, threads enter vfork one by one, some just as they are to stop. */
 static void long_vforks(const char *unused)
 {
-	long switches = voluntary_switches();
 	pthread_t threads[64];
+	long switches;
+	sem_t turn;
 
-	for (; voluntary_switches() == switches && running(); tally->calls++)
-		work();
+	(void)unused;
+	sem_init(&turn, 0, 0);
+	for (size_t i = 0; i < COUNT(threads); i++)
+		threads[i] = start_thread(long_vfork, &turn);
+	for (switches = voluntary_switches(); voluntary_switches() < switches + 50 && running();)
+		tally->calls++;
 	for (size_t i = 0; i < COUNT(threads); i++) {
-		threads[i] = start_thread(long_vfork, unused);
-		nap(500 * US);
+		sem_post(&turn);
+		nap(MS);
 	}
 	dprintf(STDOUT_FILENO, "held\n");
 	work_beside_held_threads();
@@ -295,30 +309,45 @@ static void long_vforks(const char *unused)
 
 /* ---- Many threads ---- */
 
-/* One switch is the wait itself. A few more are stops on the way in and out. */
+static atomic_int parking;
+
 static void *park(void *epoll)
 {
-	long switches = voluntary_switches();
 	struct epoll_event event;
 
+	parking++;
 	expect("epoll_wait", or_errno(epoll_wait(*(int *)epoll, &event, 1, -1)), 1);
-	switches = voluntary_switches() - switches;
-	if (switches > 8)
-		ALTERED("a parked thread was woken %ld times", switches);
 	return NULL;
+}
+
+static long switches_of_others(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_nvcsw - voluntary_switches();
 }
 
 static void parked(const char *unused)
 {
 	int epoll = MUST(epoll_create1(0)), end = MUST(eventfd(0, 0));
 	pthread_t threads[PARKED];
+	long switches;
 
 	(void)unused;
 	MUST(epoll_ctl(epoll, EPOLL_CTL_ADD, end, &(struct epoll_event){ .events = EPOLLIN }));
 	for (int i = 0; i < PARKED; i++)
 		threads[i] = start_thread(park, &epoll);
+	while (parking < PARKED)
+		nap(MS);
+	switches = switches_of_others();
 	for (; running(); tally->calls++)
 		work();
+
+	/* A few threads may still have been on their way to sleep. */
+	switches = switches_of_others() - switches;
+	if (switches > PARKED / 10)
+		ALTERED("parked threads were woken %ld times", switches);
 	MUST(eventfd_write(end, 1));
 	for (int i = 0; i < PARKED; i++)
 		pthread_join(threads[i], NULL);
