@@ -8,6 +8,11 @@
 #define RING_RETRY_NS SECOND
 #define EVIDENCE_LOOKS 400
 
+/* Stops themselves cost the tracer its credit with the scheduler, so it is often late only while it
+ * makes them. Each return to them is therefore put off for longer. */
+#define FIRST_STAY_NS (500 * MS)
+#define STAY_GROWTH 20
+
 /* Stops slide if they land in calls this much more often than the kernel says the thread is there,
  * and by more than chance. */
 #define SLIDE_TOLERANCE 0.02
@@ -68,10 +73,13 @@ static void reconsider(struct tracer *tracer, struct thread *thread)
 		evidence->looks /= 2;
 		evidence->late_looks /= 2;
 	}
-	if (thread->moved == REASON_STARVED && evidence->late_looks * 40 < evidence->looks) {
+	if (thread->moved == REASON_STARVED && evidence->late_looks * 40 < evidence->looks &&
+	    tracer->tick.planned_ns - thread->moved_ns > FIRST_STAY_NS + thread->stay_ns) {
 		ring_drain(tracer, thread);
 		ring_close(thread);
 		thread->moved = REASON_NONE;
+		evidence->looks = evidence->late_looks = 0;
+		thread->stay_ns = STAY_GROWTH * (FIRST_STAY_NS + thread->stay_ns);
 	}
 }
 
@@ -98,6 +106,7 @@ void policy_choose_source(struct tracer *tracer, struct thread *thread)
 			  "Thread %d (%s) was sampled without stops: %s.", thread->tid,
 			  thread->stat.name, reason_texts[reason]);
 	thread->moved = thread->noted_reason = reason;
+	thread->moved_ns = tracer->tick.planned_ns;
 }
 
 static void forget_half(struct evidence *evidence, const struct proc_stat *stat)

@@ -116,6 +116,7 @@ struct thread {
 	struct stack_extent stack;
 	struct evidence evidence;
 	enum reason moved; /* why it has, or had, a ring */
+	uint64_t moved_ns, stay_ns;
 	enum reason noted_reason;
 	struct ring *ring;
 	uint64_t ring_retry_ns;

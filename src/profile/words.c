@@ -52,7 +52,7 @@ const struct profile_cause_text *profile_cause_text(enum profile_cause cause)
 		[PROFILE_CAUSE_BRIEF] = { "brief", "threads ran or slept only between samples",
 					  "Record for longer, or raise the rate with -F." },
 		[PROFILE_CAUSE_LATE] = { "late", "the sampler got no CPU in time",
-					 "Leave it a free CPU, or " ALLOW_PERF "." },
+					 "Leave it a free CPU, or use --capture no-stop." },
 		[PROFILE_CAUSE_REALTIME] = { "realtime",
 					     "real-time threads left no CPU from which to stop them safely",
 					     "Leave one CPU free of them, or " ALLOW_PERF "." },
