@@ -43,7 +43,7 @@ enum reason policy_reason(const struct tracer *tracer, const struct thread *thre
 		return REASON_REFUSED;
 	if (!placement_can_hold(tracer, thread))
 		return REASON_REALTIME;
-	if (evidence->late_looks >= 3 && evidence->late_looks * 20 > evidence->looks)
+	if (evidence->late_looks >= 3 && evidence->late_looks * 40 > evidence->looks)
 		return REASON_STARVED;
 	if (evidence->sliding)
 		return REASON_SLIDING;
@@ -73,7 +73,7 @@ static void reconsider(struct tracer *tracer, struct thread *thread)
 		evidence->looks /= 2;
 		evidence->late_looks /= 2;
 	}
-	if (thread->moved == REASON_STARVED && evidence->late_looks * 40 < evidence->looks &&
+	if (thread->moved == REASON_STARVED && evidence->late_looks * 80 < evidence->looks &&
 	    tracer->tick.planned_ns - thread->moved_ns > FIRST_STAY_NS + thread->stay_ns) {
 		ring_drain(tracer, thread);
 		ring_close(thread);

@@ -174,16 +174,12 @@ static void run_tick(struct tracer *tracer, uint64_t time_ns)
 static void check_for_end(struct tracer *tracer, uint64_t time_ns, uint64_t limit_ns)
 {
 	const struct capture_options *options = tracer->options;
+	bool target_ended = options->command ? !tracer->command : !tracer->processes->len;
+	bool census_taken =
+		options->schedule == CAPTURE_CENSUS && tracer->tick.number >= options->rounds;
 
-	if (options->command && !tracer->command) {
-		end_sampling(tracer, time_ns);
-	} else if (time_ns >= limit_ns) {
-		end_sampling(tracer, limit_ns);
-	} else if ((options->schedule == CAPTURE_CENSUS &&
-		    tracer->tick.number >= options->rounds) ||
-		   (!options->command && !tracer->processes->len) || tracer->channel.broken) {
-		end_sampling(tracer, time_ns);
-	}
+	if (target_ended || census_taken || tracer->channel.broken || time_ns >= limit_ns)
+		end_sampling(tracer, MIN(time_ns, limit_ns));
 }
 
 static void wind_down(struct tracer *tracer)

@@ -51,13 +51,14 @@ static void take_stat(struct tracer *tracer, struct thread *thread, const struct
 struct thread *thread_add(struct tracer *tracer, struct process *process, pid_t tid)
 {
 	struct thread *thread = thread_find(tracer, tid);
+	bool leads = tid == process->pid;
 	struct proc_stat stat;
 
 	if (thread)
 		return thread;
 
 	/* A leader stays in /proc after its exit. */
-	if (tid == process->pid && (!proc_stat(tid, tid, &stat) || has_exited(&stat)))
+	if (leads && (!proc_stat(tid, tid, &stat) || has_exited(&stat)))
 		return NULL;
 
 	thread = g_new(struct thread, 1);
@@ -72,7 +73,7 @@ struct thread *thread_add(struct tracer *tracer, struct process *process, pid_t 
 	};
 	g_hash_table_insert(tracer->thread_ids, GINT_TO_POINTER(tid), thread);
 	g_queue_push_tail_link(&process->awake, &thread->link);
-	if (tid == process->pid)
+	if (leads)
 		take_stat(tracer, thread, &stat);
 	return thread;
 }

@@ -20,9 +20,10 @@ static void append_stops(GString *text, const struct profile *profile)
 		return;
 	}
 
-	/* A thread that always runs is stopped at every tick. */
+	/* The busiest thread is stopped at every tick, unless there were fewer stops than that. */
 	double each_ns = (double)progress->stall_ns / (double)progress->stops;
-	double share = each_ns * (double)progress->ticks / (double)MAX(profile->recorded_ns, 1);
+	double share = each_ns * (double)MIN(progress->ticks, progress->stops) /
+		       (double)MAX(profile->recorded_ns, 1);
 
 	g_string_append_printf(text, " Stopped %s time%s, %s each: %.2f%% of a busy thread.",
 			       view_count(progress->stops).text, plural(progress->stops, "s"),

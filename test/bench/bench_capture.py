@@ -33,6 +33,10 @@ def perf_works(rig):
     return works
 
 
+def perf_samples(rig):
+    return len(rig.run("perf", "script", "-i", "perf.data", "-G", "-F", "tid").stdout.split())
+
+
 def stall(rig):
     """Short turns in rotation, so that a change in the machine's speed hits all alike."""
     target = rig.load("deep", prefix=ON_TARGET_CPU)
@@ -128,8 +132,9 @@ def footprint(rig):
         samples = rig.summary()["samples"]
         rows.append((f"stacktally, {hz} Hz", samples, size, size / samples, peak_mb))
     if perf_works(rig):
-        rig.run(*PERF, "-F", 997, "-p", ",".join(map(str, harm.children(target.pid))), "--", "sleep", 1)
-        samples = len(rig.run("perf", "script", "-i", "perf.data", "-G", "-F", "tid").stdout.split())
+        workers = ",".join(map(str, harm.children(target.pid)))
+        rig.run(*PERF, "-F", 997, "-p", workers, "--", "sleep", 1)
+        samples = perf_samples(rig)
         size = (rig.folder / "perf.data").stat().st_size
         rows.append(("perf --call-graph dwarf", samples, size, size / samples, "-"))
     target.terminate()

@@ -3,7 +3,7 @@ import os
 import subprocess
 
 import rig as bench
-from bench_capture import PERF, perf_works
+from bench_capture import PERF, perf_samples, perf_works
 from recordings import synthesize
 
 BIG = dict(samples=1000000, stacks=100000, threads=8, functions=500)
@@ -82,9 +82,7 @@ def python(rig):
     rows = [("stacktally report --by function", *ours)]
     if perf_works(rig):
         rig.run(*PERF, "-F", 997, *job)
-        script = rig.run("perf", "script", "-i", "perf.data", "-G", "-F", "tid")
-        samples = len(script.stdout.split())
-        perfs = per_sample(rig, "perf.data", samples,
+        perfs = per_sample(rig, "perf.data", perf_samples(rig),
                            "perf", "report", "-i", "perf.data", "--children", "--stdio")
         rows += [("perf report --children", *perfs),
                  ("perf / stacktally", "", perfs[1] / ours[1], perfs[2] / ours[2])]

@@ -47,7 +47,8 @@ CASES_32 = _cases("waits", """
     woken:accept woken:connect woken:io_getevents woken:io_uring_enter timeouts
     timeouts-of:tcp-connect""") + _cases("transfers", """
     pipe:write pipe:writev tcp:sendmsg tcp:sendfile unix:send wait-all:recv getrandom
-    handled-signals:write""") + _cases("signals", "ignored-while-cycling numbered unmasking:epoll_pwait")
+    handled-signals:write""") + _cases("signals", """
+    ignored-while-cycling numbered unmasking:epoll_pwait""")
 
 
 def command(build, case, seconds, *flags):

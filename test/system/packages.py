@@ -67,7 +67,8 @@ def test_static_file_in_an_empty_chroot(root, sh, example):
     for name in "proc", "dev":
         (jail / name).mkdir()
     enter = (f"mount --bind /proc {jail}/proc && mount --bind /dev {jail}/dev && "
-             f"exec chroot --userspec={ORDINARY.pw_uid}:{ORDINARY.pw_gid} {jail} /stacktally \"$@\"")
+             f"exec chroot --userspec={ORDINARY.pw_uid}:{ORDINARY.pw_gid} {jail} "
+             '/stacktally "$@"')
     target = sh.start(example)
     summary = root.run("unshare", "--mount", "sh", "-c", enter, "sh", "record", "-p", target.pid,
                        "-F", 997, "-d", 0.5).stderr
