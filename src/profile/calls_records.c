@@ -156,10 +156,10 @@ void profile_write_slow_call(struct profile_writer *writer, uint32_t thread, uin
 
 	PUT(record, thread, site, start_ns / 1000, time->cpu_ns, time->runnable_ns,
 	    time->blocked_ns, count);
-	for (const struct profile_glimpse *glimpse = glimpses; glimpse < glimpses + count;
-	     glimpse++)
-		PUT(record, glimpse->stack, glimpse->wait == PROFILE_NONE ? 0 : glimpse->wait + 1,
-		    glimpse->ns / 1000);
+	for (size_t i = 0; i < count; i++)
+		PUT(record, glimpses[i].stack,
+		    glimpses[i].wait == PROFILE_NONE ? 0 : glimpses[i].wait + 1,
+		    glimpses[i].ns / 1000);
 	output_numbers(writer_output(writer), RECORD_SLOW_CALL, (uint64_t *)record->data,
 		       record->len);
 }

@@ -313,9 +313,10 @@ def test_slow_calls_are_grouped_by_cause(sh, waiting, capture):
 
 def test_a_call_that_loses_its_cpu_is_told_as_preempted(sh, counted):
     pinned = ("taskset", "-c", min(os.sched_getaffinity(0)))
-    sh.spawn(*pinned, "sh", "-c", "while :; do :; done")
-    target = sh.start(*pinned, "nice", "-n", 10, counted, "wait", "moody", 10,
-                      stdin=subprocess.PIPE)
+    # Autogroups give each session an equal share, whatever its nice value.
+    for _ in range(3):
+        sh.spawn(*pinned, "sh", "-c", "while :; do :; done")
+    target = sh.start(*pinned, counted, "wait", "moody", 10, stdin=subprocess.PIPE)
     counter = attach(sh, target, "-e", "churn", "--slow", "50ms", "--capture", "no-stop")
     let_run(target)
     cause, = result_of(counter)["slow"]

@@ -207,6 +207,8 @@ def profiler_cli_functions(shell, node, path):
     # Its `load` command starts this daemon too, but gives it only half a second.
     with subprocess.Popen([*program, "--daemon", path, *session], env=environment) as daemon:
         try:
+            # A client that finds no socket takes the session for stale, and removes it.
+            harness.wait_until((shell.folder / "sessions/test.sock").exists, "the profiler listens")
             harness.wait_until(loaded, "the profiler has loaded the export")
             thread = json.loads(ask("thread", "list", "--json"))["threads"][0]
             listing = ask("thread", "functions", "--thread", thread["threadHandle"], "--json")

@@ -48,7 +48,7 @@ def test_recording_too_large_for_the_memory_limit_gets_a_clear_answer(sh):
 
     # AddressSanitizer reserves terabytes, so it has a limit of its own.
     sanitized = b"__asan_init" in sh.program.read_bytes()
-    cap = (("env", "ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=100")
+    cap = (("env", "-i", "ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=100")
            if sanitized else ("prlimit", "--as=100000000"))
     assert "not enough memory" in sh.run(*cap, sh.program, "report", "big", status=1).stderr
 
