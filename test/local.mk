@@ -18,7 +18,8 @@ check-system: stage
 
 # These build the project several times over, so check-system leaves them out.
 .PHONY: check-packages
-check-packages: static deb dist
+check-packages: all
+	$(MAKE) static deb dist
 	BUILD="$(abs_builddir)" $(MAKE) check-system PYTEST_FILES=packages.py
 
 clean-local:
