@@ -240,13 +240,12 @@ static _Noreturn void die_of(int signal)
 /* ---- Threads that cannot stop ---- */
 
 /* Like vfork(), this leaves the caller in an uninterruptible wait until the child ends. */
-static void hold_in_vfork(int (*child)(void *))
+static void hold_in_vfork(int (*child)(void *), int flags)
 {
 	_Alignas(16) char stack[1 << 16];
 
 	work();
-	expect_exit(
-		MUST(clone(child, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD, NULL)));
+	expect_exit(MUST(clone(child, stack + sizeof(stack), flags | CLONE_VFORK | SIGCHLD, NULL)));
 }
 
 static int end_soon(void *unused)
@@ -268,13 +267,13 @@ static void brief_vforks(const char *unused)
 {
 	(void)unused;
 	while (running())
-		hold_in_vfork(end_soon);
+		hold_in_vfork(end_soon, CLONE_VM);
 }
 
 static void *long_vfork(void *turn)
 {
 	sem_wait(turn);
-	hold_in_vfork(end_with_input);
+	hold_in_vfork(end_with_input, 0);
 	return NULL;
 }
 
@@ -284,14 +283,17 @@ __attribute__((noinline)) static void work_beside_held_threads(void)
 		work();
 }
 
-/* Once sampling is under way, threads enter vfork one by one, some just as they are to stop. */
+/* Once sampling is under way, threads enter vfork one by one. Each runs in the kernel for long
+ * enough to be interrupted there, since it has page tables to copy. */
 static void long_vforks(const char *unused)
 {
-	pthread_t threads[64];
+	pthread_t threads[8];
 	long switches;
 	sem_t turn;
 
 	(void)unused;
+	MUST(mmap(NULL, 64 << 20, PROT_READ | PROT_WRITE,
+		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
 	sem_init(&turn, 0, 0);
 	for (size_t i = 0; i < COUNT(threads); i++)
 		threads[i] = start_thread(long_vfork, &turn);
@@ -299,7 +301,7 @@ static void long_vforks(const char *unused)
 		tally->calls++;
 	for (size_t i = 0; i < COUNT(threads); i++) {
 		sem_post(&turn);
-		nap(MS);
+		nap(10 * MS);
 	}
 	dprintf(STDOUT_FILENO, "held\n");
 	work_beside_held_threads();
