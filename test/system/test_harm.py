@@ -103,8 +103,8 @@ def test_process_stopped_beforehand_stays_stopped_and_is_sampled(anyone, build):
     assert row(anyone.report("--by", "function"), "main")["wall_total_s"] > SECONDS / 2
 
 
-def test_threads_that_cannot_stop_hold_up_neither_sampling_nor_ctrl_c(anyone, build):
-    target = start(anyone, build, "lifecycle/long-vforks", **TARGET_CPU)
+def test_thread_that_cannot_stop_holds_up_neither_sampling_nor_ctrl_c(anyone, build):
+    target = start(anyone, build, "lifecycle/long-vfork", **TARGET_CPU)
     profiler = anyone.spawn(anyone.program, "record", *PTRACE, "-p", target.pid, **TRACER_CPU)
     assert target.stdout.readline() == "held\n"
     before = harm.stops_of_leader(target.pid)
@@ -114,7 +114,7 @@ def test_threads_that_cannot_stop_hold_up_neither_sampling_nor_ctrl_c(anyone, bu
     assert "D" in harm.thread_fields(target.pid, "State")
     assert not harm.is_traced(target.pid)
     assert_unharmed(finish(target))
-    assert row(anyone.report("--by", "function"), "work_beside_held_threads")["cpu_total_s"] > 0
+    assert row(anyone.report("--by", "function"), "work_beside_held_thread")["cpu_total_s"] > 0
 
 
 def test_rate_that_cannot_be_kept_is_reported(sh, build):

@@ -2,11 +2,11 @@
  */
 #include "harm.h"
 
-#include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #define STATUS 42
+#define STATUS_BYTES 4096
 #define SHORT_CHAIN 20
 #define PARKED 500
 #define CROWD 200
@@ -88,13 +88,19 @@ static void thread_churn(const char *unused)
 	run_threads(2, start_and_join, unused);
 }
 
+static void read_status(const char *path, char status[STATUS_BYTES])
+{
+	int file = MUST(open(path, O_RDONLY));
+
+	status[MUST(read(file, status, STATUS_BYTES - 1))] = '\0';
+	close(file);
+}
+
 static bool leader_is_gone_and_untraced(void)
 {
-	int file = MUST(open("/proc/self/status", O_RDONLY));
-	char status[4096] = "";
+	char status[STATUS_BYTES];
 
-	MUST(read(file, status, sizeof(status) - 1));
-	close(file);
+	read_status("/proc/self/status", status);
 	return strstr(status, "State:\tZ") && strstr(status, "TracerPid:\t0\n");
 }
 
@@ -240,12 +246,13 @@ static _Noreturn void die_of(int signal)
 /* ---- Threads that cannot stop ---- */
 
 /* Like vfork(), this leaves the caller in an uninterruptible wait until the child ends. */
-static void hold_in_vfork(int (*child)(void *), int flags)
+static void hold_in_vfork(int (*child)(void *), void *argument)
 {
 	_Alignas(16) char stack[1 << 16];
 
 	work();
-	expect_exit(MUST(clone(child, stack + sizeof(stack), flags | CLONE_VFORK | SIGCHLD, NULL)));
+	expect_exit(MUST(
+		clone(child, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | SIGCHLD, argument)));
 }
 
 static int end_soon(void *unused)
@@ -255,58 +262,49 @@ static int end_soon(void *unused)
 	return STATUS;
 }
 
-static int end_with_input(void *unused)
-{
-	(void)unused;
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, -1);
-	return STATUS;
-}
-
 static void brief_vforks(const char *unused)
 {
 	(void)unused;
 	while (running())
-		hold_in_vfork(end_soon, CLONE_VM);
+		hold_in_vfork(end_soon, NULL);
 }
 
-static void *long_vfork(void *turn)
+/* If the parent was interrupted on its way in, this keeps it there until the input ends. */
+static int stay_if_parent_is_traced(void *status_path)
 {
-	sem_wait(turn);
-	hold_in_vfork(end_with_input, 0);
-	return NULL;
+	char status[STATUS_BYTES];
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	read_status(status_path, status);
+	if (strstr(status, "State:\tD") && !strstr(status, "TracerPid:\t0\n")) {
+		MUST(write(STDOUT_FILENO, "held\n", strlen("held\n")));
+		poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, -1);
+	}
+	return STATUS;
 }
 
-__attribute__((noinline)) static void work_beside_held_threads(void)
+static void *vfork_until_held(void *unused)
+{
+	char status_path[64];
+
+	snprintf(status_path, sizeof(status_path), "/proc/%d/status", gettid());
+	while (running())
+		hold_in_vfork(stay_if_parent_is_traced, status_path);
+	return unused;
+}
+
+__attribute__((noinline)) static void work_beside_held_thread(void)
 {
 	for (; running(); tally->calls++)
 		work();
 }
 
-/* Once sampling is under way, threads enter vfork one by one. Each runs in the kernel for long
- * enough to be interrupted there, since it has page tables to copy. */
-static void long_vforks(const char *unused)
+static void long_vfork(const char *unused)
 {
-	pthread_t threads[8];
-	long switches;
-	sem_t turn;
+	pthread_t thread = start_thread(vfork_until_held, unused);
 
-	(void)unused;
-	MUST(mmap(NULL, 64 << 20, PROT_READ | PROT_WRITE,
-		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
-	sem_init(&turn, 0, 0);
-	for (size_t i = 0; i < COUNT(threads); i++)
-		threads[i] = start_thread(long_vfork, &turn);
-	for (switches = voluntary_switches(); voluntary_switches() < switches + 50 && running();)
-		tally->calls++;
-	for (size_t i = 0; i < COUNT(threads); i++) {
-		sem_post(&turn);
-		nap(10 * MS);
-	}
-	dprintf(STDOUT_FILENO, "held\n");
-	work_beside_held_threads();
-	for (size_t i = 0; i < COUNT(threads); i++)
-		pthread_join(threads[i], NULL);
+	work_beside_held_thread();
+	pthread_join(thread, NULL);
 }
 
 /* ---- Many threads ---- */
@@ -383,7 +381,7 @@ int main(int argc, char **argv)
 		{ "thread-exec", thread_exec_chain },
 		{ "crash", crash },
 		{ "brief-vforks", brief_vforks },
-		{ "long-vforks", long_vforks },
+		{ "long-vfork", long_vfork },
 		{ "parked", parked },
 		{ "crowd", crowd },
 	};
