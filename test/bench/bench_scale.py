@@ -49,7 +49,7 @@ def build(rig):
     objects = " ".join(f"{number}.o" for number in range(100))
     (rig.folder / "Makefile").write_text(f"all: {objects}\n%.o:\n\tgcc -O2 -c thermo.c -o $@\n")
     slowdown(rig, "A parallel build of 300 short processes (goal: under 2% slower)",
-             ("env", "MAKEFLAGS=", "make", "-sBj2"), 5)
+             ("env", "MAKEFLAGS=", "make", "-rsBj2"), 5)
 
 
 def clang(rig):

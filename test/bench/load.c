@@ -95,6 +95,9 @@ __attribute__((noinline)) static void watch_gaps(void)
 			gaps = switches != before ? &stops : &interrupts;
 			if (gaps->count < MOST_GAPS)
 				gaps->ticks[gaps->count++] = now - last;
+
+			/* Or the call above would pass for the next gap. */
+			now = __rdtsc();
 		}
 		last = now;
 	}
