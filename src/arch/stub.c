@@ -32,6 +32,9 @@ G_STATIC_ASSERT(SLOT_DONE == 7 && SLOT_SAVED_ARGS == 12);
 
 /* clang-format off */
 __asm__(".pushsection .rodata\n"
+	/* Link-time optimization may put the table below into another object. */
+	".globl stub64, stub64_polled, stub64_call, stub64_called, stub64_end\n"
+	".globl stub32, stub32_polled, stub32_call, stub32_called, stub32_end\n"
 	"stub64:\n"
 	"	syscall\n"
 	"stub64_polled:\n"

@@ -178,8 +178,14 @@ void look_at_thread(struct tracer *tracer, struct thread *thread)
 	bool census = tracer->options->schedule == CAPTURE_CENSUS;
 	struct sleeper sleeper;
 
-	if (thread->gone || !thread_read_counters(tracer, thread))
+	if (thread->gone)
 		return;
+	if (!thread_is_computing(tracer, thread) ||
+	    tracer->tick.woke_ns - thread->counted_ns > RECHECK_NS) {
+		thread->counted_ns = tracer->tick.woke_ns;
+		if (!thread_read_counters(tracer, thread))
+			return;
+	}
 	ring_drain(tracer, thread);
 
 	/* That includes a thread that has been woken but has not run: a stop would stretch its
@@ -200,6 +206,8 @@ void look_at_thread(struct tracer *tracer, struct thread *thread)
 	enum sighting sighting = sight(tracer, thread, &sleeper);
 
 	thread->evidence.looks++;
+	if (sighting != SEEN_RUNNING)
+		thread->plain_stops = 0;
 	if (sighting != SEEN_NOTHING &&
 	    is_too_late(tracer, thread, sighting,
 			before.runs ? thread->counters.cpu_ns - before.cpu_ns : 0)) {

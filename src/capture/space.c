@@ -332,12 +332,12 @@ static bool any_address(struct space *space, const struct snapshot *snapshot, ui
 	return false;
 }
 
-static bool is_stale(struct space *space, uint64_t address, const void *unused G_GNUC_UNUSED)
+static bool is_stale(struct space *space, uint64_t address, const void *exempt)
 {
 	struct code *code = code_at(space->code, address);
 	struct proc_mapping now;
 
-	if (!code || code->confirmed == space->confirmations ||
+	if (!code || code == exempt || code->confirmed == space->confirmations ||
 	    (++space->questions > MAX_QUESTIONS && !space->vacated_ns))
 		return false;
 	code->confirmed = space->confirmations;
@@ -355,16 +355,21 @@ static bool is_inside(struct space *space G_GNUC_UNUSED, uint64_t address, const
 static bool needs_rescan(const struct tracer *tracer, struct space *space,
 			 const struct snapshot *snapshot)
 {
-	if (!space->maps || !code_at(space->code, snapshot->regs.value[ARCH_REG_PC]))
+	uint64_t pc = snapshot->regs.value[ARCH_REG_PC];
+
+	if (!space->maps || !code_at(space->code, pc))
 		return true;
 	if (!proc_maps_are_live(space->maps))
 		return is_unsettled(tracer, space, now_ns());
 	space->confirmations++;
 	space->questions = 0;
+
+	/* Only an exec replaces the program's own code, and any one question shows that. */
 	return any_address(
-		space, snapshot, g_array_index(space->code, struct code, 0).mapping.start,
-		g_array_index(space->code, struct code, space->code->len - 1).mapping.end, is_stale,
-		NULL);
+		       space, snapshot, g_array_index(space->code, struct code, 0).mapping.start,
+		       g_array_index(space->code, struct code, space->code->len - 1).mapping.end,
+		       is_stale, code_at(space->code, space->code_start)) ||
+	       (!space->questions && is_stale(space, pc, NULL));
 }
 
 bool space_confirm(struct tracer *tracer, struct thread *thread, const struct snapshot *snapshot)

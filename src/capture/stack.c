@@ -12,6 +12,9 @@
 /* Hints that come this soon after the last are about copies made before it. */
 #define HINT_LAG_NS (100 * MS)
 
+/* More could take longer than the thread does to stop. */
+#define REHEARSAL_BYTES 4096
+
 #define SIGNAL_FRAME_SEARCH_BYTES (64 * 1024)
 
 /* The unwinder may read the words at the first stack pointer. */
@@ -90,6 +93,7 @@ void stack_copy(struct tracer *tracer, struct thread *thread, uint64_t thread_bl
 
 	if (sp < extent->start || sp >= extent->end || extent->generation != facts->generation)
 		find_extent(facts, sp, thread_block, extent);
+	extent->last_sp = sp;
 
 	const struct stack_region first =
 		copy_region(tracer, thread, extent, sp, tracer->stack_buffer);
@@ -112,6 +116,16 @@ void stack_copy(struct tracer *tracer, struct thread *thread, uint64_t thread_bl
 		snapshot->regions[1] = copy_region(tracer, thread, &home, interrupted,
 						   tracer->stack_buffer + first.size);
 	}
+}
+
+void stack_rehearse_copy(struct tracer *tracer, const struct thread *thread)
+{
+	const struct stack_extent *extent = &thread->stack;
+	uint64_t most = MIN(REHEARSAL_BYTES, tracer->options->max_stack_bytes);
+
+	if (extent->last_sp && extent->last_sp < extent->end)
+		proc_read_memory(thread->tid, extent->last_sp, tracer->stack_buffer,
+				 MIN(extent->end - extent->last_sp, most));
 }
 
 void stack_take_hint(struct thread *thread, uint64_t top)

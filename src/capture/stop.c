@@ -101,6 +101,15 @@ static bool was_displaced(struct tracer *tracer, struct thread *thread,
 	       thread_read_stat(tracer, thread) && thread->stat.cpu == thread->tick.cpu;
 }
 
+/* A running thread's CPU time is brought up to date only by a stop or a kernel tick. */
+static void count_after_stop(struct tracer *tracer, struct thread *thread)
+{
+	if (thread_is_computing(tracer, thread))
+		thread->counters.runs++;
+	else
+		thread_read_counters(tracer, thread);
+}
+
 enum arrival {
 	ARRIVED_PROMPTLY, /* so it was on a CPU */
 	ARRIVED_LATER,
@@ -141,8 +150,9 @@ static void take_sample(struct tracer *tracer, struct thread *thread, struct sto
 	budget_charge_stall(tracer, thread, stall_ns);
 	thread->held_ns = time_ns;
 	sample.queued = off_cpu && !displaced;
+	thread->plain_stops = thread->settled ? 0 : thread->plain_stops + 1;
 	if (!thread->settled)
-		thread_read_counters(tracer, thread);
+		count_after_stop(tracer, thread);
 	if (arrival == ARRIVED_PROMPTLY && !sample.queued &&
 	    !policy_weigh_stop(tracer, thread, sample.in_call))
 		sample.gap = CAPTURE_GAP_SLIDING;
@@ -219,10 +229,12 @@ static void spin_for_stop(struct tracer *tracer, struct thread *thread)
 	uint64_t deadline_ns = thread->held_ns + SPIN_NS;
 
 	if (thread->slow_stops < SLOW_STOPS_TO_GIVE_UP ||
-	    thread->slow_stops % SPIN_AGAIN_EVERY == 0)
+	    thread->slow_stops % SPIN_AGAIN_EVERY == 0) {
+		stack_rehearse_copy(tracer, thread);
 		while (thread->hold == HOLD_INTERRUPTED &&
 		       (service_one(tracer, thread->tid) || now_ns() < deadline_ns))
 			;
+	}
 	thread->slow_stops = thread->hold == HOLD_INTERRUPTED ? thread->slow_stops + 1 : 0;
 }
 

@@ -60,6 +60,8 @@ enum reason {
 /* A thread that is exiting, or that another sampler holds, is refused once or twice. */
 #define REFUSALS_TO_BELIEVE 3
 
+#define PLAIN_STOPS_TO_TRUST 16
+
 /* What policy.c weighs. */
 struct evidence {
 	unsigned looks, late_looks;
@@ -77,6 +79,7 @@ struct evidence {
 struct stack_extent {
 	uint64_t start, end; /* the mapping */
 	uint64_t top;	     /* the most that has been needed of it, or 0 */
+	uint64_t last_sp;
 	bool dedicated;	     /* the mapping is a stack and nothing else */
 	unsigned shortfalls; /* how often a copy proved too small */
 	uint64_t generation; /* of the process's mappings */
@@ -111,6 +114,8 @@ struct thread {
 	uint64_t held_ns;	   /* when it was last interrupted or resumed */
 	uint64_t interrupted_runs; /* its run count then */
 	unsigned slow_stops;	   /* in a row, that were not worth spinning for */
+	unsigned plain_stops;	   /* in a row, that found it on a CPU and outside the kernel */
+	uint64_t counted_ns;	   /* when a look last read its counters */
 	struct repair *repair;
 
 	struct stack_extent stack;
@@ -213,6 +218,14 @@ struct tracer {
 static inline uint64_t period_ns(const struct tracer *tracer)
 {
 	return (uint64_t)(SECOND / tracer->options->rate_hz * tracer->budget.stretch);
+}
+
+/* Whether ticks come so quickly, and always find the thread in its own code on another CPU, that
+ * its counters hold no news at most of them. */
+static inline bool thread_is_computing(const struct tracer *tracer, const struct thread *thread)
+{
+	return thread->plain_stops >= PLAIN_STOPS_TO_TRUST && !tracer->placement.shared &&
+	       period_ns(tracer) < RECHECK_NS / 2;
 }
 
 /* ---- tracer.c ---- */
@@ -388,6 +401,9 @@ uint16_t remainder_poll_refusals(const struct arch_syscall *row);
  * `thread_block` may be 0. */
 void stack_copy(struct tracer *tracer, struct thread *thread, uint64_t thread_block,
 		struct snapshot *snapshot);
+
+/* While an interrupt is on its way, warms the caches for the copy that the thread will wait for. */
+void stack_rehearse_copy(struct tracer *tracer, const struct thread *thread);
 void stack_take_hint(struct thread *thread, uint64_t top);
 
 /* ---- space.c ---- */

@@ -14,6 +14,7 @@ PTRACE = ("--capture", "ptrace")
 PERF = "perf record -q -N -o perf.data -e cpu-clock:u --call-graph dwarf".split()
 DEFAULT_HZ = 199
 WARM_UP_S = 0.3
+TURNS = 7
 
 
 def peer(rig, kind, target, hz, seconds):
@@ -50,7 +51,7 @@ def stall(rig):
     if perf_works(rig):
         turns["perf --call-graph dwarf"] = perf(target, 4000, 0.3)
     results = {name: [] for name in turns}
-    for _ in range(3):
+    for _ in range(TURNS):
         for name, command in turns.items():
             ask(target)
             rig.run(*ON_PROFILER_CPU, *command)
@@ -81,11 +82,11 @@ def steady_cost(rig, target, command, seconds):
 
 def cpu(rig):
     target = rig.load("deep", prefix=ON_TARGET_CPU)
-    turns = {"bare stop and resume": (peer(rig, "bare", target, 4000, 1.5), 3),
-             "stacktally": (rig.recorder(target, 4000, 1.5, *PTRACE), 3),
+    turns = {"bare stop and resume": (peer(rig, "bare", target, 4000, 1.5), TURNS),
+             "stacktally": (rig.recorder(target, 4000, 1.5, *PTRACE), TURNS),
              "libunwind-ptrace, cached": (peer(rig, "libunwind-cached", target, 4000, 1.5), 1)}
     results = {name: [] for name in turns}
-    for turn in range(3):
+    for turn in range(TURNS):
         for name, (command, count) in turns.items():
             if turn < count:
                 results[name].append(steady_cost(rig, target, command, 1.5))
