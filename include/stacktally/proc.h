@@ -35,6 +35,7 @@ size_t proc_read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 /* ---- Processes and threads ---- */
 
 #define PROC_NAME_SIZE 16
+#define PROC_STAT_BYTES 1024 /* of its text, at most */
 
 struct proc_stat {
 	char name[PROC_NAME_SIZE];

@@ -199,10 +199,9 @@ uint64_t placement_time_queued_ns(struct tracer *tracer)
 	struct placement *placement = &tracer->placement;
 	uint64_t before_ns = placement->delay_ns;
 	struct proc_schedstat own = { 0 };
-	char text[96];
+	char text[96] = "";
 
-	if (placement->shared && proc_reread(&placement->schedstat_fd, INT_MAX, tracer->self,
-					     gettid(), "schedstat", text, sizeof(text)) > 0)
+	if (placement->shared && pread(placement->schedstat_fd, text, sizeof(text) - 1, 0) > 0)
 		proc_parse_schedstat(text, &own);
 	placement->delay_ns = own.delay_ns;
 	return before_ns && own.delay_ns > before_ns ? own.delay_ns - before_ns : 0;

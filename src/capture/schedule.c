@@ -61,22 +61,26 @@ static void rest(struct tracer *tracer, uint64_t wake_ns)
 	uint64_t time_ns = now_ns();
 	uint64_t rest_ns = wake_ns - MIN(wake_ns, time_ns);
 
-	/* Every stop leaves a SIGCHLD behind, so listening for it costs a round. When ticks come
-	 * quickly they notice the command's end soon enough. */
-	bool listen = tracer->attached || (tracer->command && rest_ns > 2 * MS);
+	/* Every stop leaves a SIGCHLD behind, so listening for it without need costs a round. */
 	struct pollfd watched[] = {
 		{ .fd = tracer->ended_ns ? -1 : tracer->channel.fd,
 		  .events = POLLIN | (tracer->channel.left_over ? POLLOUT : 0) },
-		{ .fd = tracer->child_signal_fd, .events = POLLIN },
+		{ .fd = tracer->attached ? tracer->child_signal_fd : -1, .events = POLLIN },
+		{ .fd = tracer->command_fd, .events = POLLIN },
 	};
 	struct timespec timeout = { (time_t)(rest_ns / SECOND), (long)(rest_ns % SECOND) };
 	struct signalfd_siginfo unused;
 
 	placement_time_queued_ns(tracer);
-	if (ppoll(watched, listen ? 2 : 1, &timeout, NULL) <= 0)
+	if (ppoll(watched, G_N_ELEMENTS(watched), &timeout, NULL) <= 0)
 		return;
 	if (watched[1].revents && read(tracer->child_signal_fd, &unused, sizeof(unused)) > 0)
 		stops_service(tracer);
+	if (watched[2].revents) {
+		close(tracer->command_fd);
+		tracer->command_fd = -1;
+		stops_service(tracer);
+	}
 	if (watched[0].revents & POLLOUT)
 		channel_flush(&tracer->channel);
 	if (watched[0].revents & ~POLLOUT)
@@ -143,6 +147,7 @@ static void run_tick(struct tracer *tracer, uint64_t time_ns)
 {
 	struct tick *tick = &tracer->tick;
 	bool census = tracer->options->schedule == CAPTURE_CENSUS;
+	uint64_t stops = tracer->totals.stops;
 
 	tick->woke_ns = time_ns;
 	tick->cpu = sched_getcpu();
@@ -155,7 +160,9 @@ static void run_tick(struct tracer *tracer, uint64_t time_ns)
 	discovery_update(tracer, time_ns);
 	placement_review(tracer, time_ns);
 	look_at_all(tracer);
-	if (tracer->command && !tracer->running->len)
+
+	/* The command's orphans are ours to reap, which the wait for a stop does anyway. */
+	if (tracer->command && tracer->totals.stops == stops)
 		stops_service(tracer);
 	if (census)
 		complete_census(tracer);

@@ -150,6 +150,12 @@ static void take_sample(struct tracer *tracer, struct thread *thread, struct sto
 	budget_charge_stall(tracer, thread, stall_ns);
 	thread->held_ns = time_ns;
 	sample.queued = off_cpu && !displaced;
+
+	/* It will most likely be on the same CPU at the next tick. */
+	if (displaced)
+		thread->slow_stops = MAX(thread->slow_stops, SLOW_STOPS_TO_GIVE_UP);
+	else if (!off_cpu && !sample.in_call)
+		thread->slow_stops = 0;
 	thread->plain_stops = thread->settled ? 0 : thread->plain_stops + 1;
 	if (!thread->settled)
 		count_after_stop(tracer, thread);

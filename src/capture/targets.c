@@ -68,6 +68,7 @@ struct thread *thread_add(struct tracer *tracer, struct process *process, pid_t 
 		.link.data = thread,
 		.schedstat_fd = -1,
 		.syscall_fd = -1,
+		.stat_fd = -1,
 		.state = CAPTURE_UNKNOWN,
 		.call.number = -1,
 	};
@@ -171,9 +172,14 @@ bool thread_read_counters(struct tracer *tracer, struct thread *thread)
 
 bool thread_read_stat(struct tracer *tracer, struct thread *thread)
 {
+	/* Most threads of a large program sleep throughout, and need this file only once. */
+	int keep_below = thread->evidence.looks > 1 ? tracer->keep_below : 0;
+	char text[PROC_STAT_BYTES];
 	struct proc_stat stat;
 
-	if (!proc_stat(thread->process->pid, thread->tid, &stat) || has_exited(&stat) ||
+	if (proc_reread(&thread->stat_fd, keep_below, thread->process->pid, thread->tid, "stat",
+			text, sizeof(text)) <= 0 ||
+	    !proc_parse_stat(text, &stat) || has_exited(&stat) ||
 	    (thread->announced && stat.start_ticks != thread->stat.start_ticks)) {
 		thread_mark_gone(tracer, thread);
 		return false;
@@ -235,6 +241,8 @@ static void remove_thread(struct tracer *tracer, struct thread *thread, uint64_t
 		close(thread->schedstat_fd);
 	if (thread->syscall_fd >= 0)
 		close(thread->syscall_fd);
+	if (thread->stat_fd >= 0)
+		close(thread->stat_fd);
 	g_free(thread);
 }
 

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define EXPECTED_DESCRIPTORS 16384
@@ -36,6 +37,8 @@ static void set_up(struct tracer *tracer)
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
 	tracer->child_signal_fd = signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC);
+	tracer->command_fd =
+		tracer->command ? (int)syscall(SYS_pidfd_open, tracer->command, 0) : -1;
 	tracer->keep_below = raise_descriptor_limit() / 4 * 3;
 	proc_status(tracer->self, 0, &status);
 	tracer->seccomp_filters = status.seccomp_filters;

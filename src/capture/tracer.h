@@ -92,7 +92,7 @@ struct thread {
 	GList link; /* in its process's `awake` or `parked` */
 	bool parked, gone;
 	bool announced; /* and `stat` has been read, which waits for the first look */
-	int schedstat_fd, syscall_fd;
+	int schedstat_fd, syscall_fd, stat_fd;
 
 	struct proc_stat stat;
 	struct proc_schedstat counters;
@@ -189,7 +189,8 @@ struct tracer {
 	GRand *random;
 
 	pid_t front_end, self;
-	pid_t command; /* while it runs */
+	pid_t command;	/* while it runs */
+	int command_fd; /* a pidfd, until it has told of the end; or -1 */
 	int command_status;
 	bool gated; /* the command is attached until its breakpoints are set */
 	int child_signal_fd;

@@ -11,9 +11,7 @@
 #include <sys/stat.h>
 #include <sys/user.h>
 #include <unistd.h>
-#include <zlib.h>
 
-#define FINGERPRINT_BYTES 1024
 #define MAX_BUILD_ID_BYTES 64
 #define MAX_XZ_BYTES (256 << 20)
 
@@ -30,22 +28,27 @@ static void supply_zeros(int number, siginfo_t *info, G_GNUC_UNUSED void *contex
 	raise(number);
 }
 
-/* The head holds the build id and the layout, and the tail is the first to go. */
-static uint32_t fingerprint(const struct elf_file *file)
+static size_t seal_size(const struct elf_file *file)
 {
-	size_t length = MIN(file->size, FINGERPRINT_BYTES);
-
-	return crc32(crc32(0, file->bytes, length), file->bytes + file->size - length, length);
+	return MIN(file->size, sizeof(file->head));
 }
 
+static const uint8_t *tail_of(const struct elf_file *file)
+{
+	return file->bytes + file->size - seal_size(file);
+}
+
+/* The head holds the build id and the layout, and the tail is the first to go. */
 void elf_file_seal(struct elf_file *file)
 {
-	file->fingerprint = fingerprint(file);
+	memcpy(file->head, file->bytes, seal_size(file));
+	memcpy(file->tail, tail_of(file), seal_size(file));
 }
 
 bool elf_file_is_intact(const struct elf_file *file)
 {
-	return file && file->fingerprint == fingerprint(file);
+	return file && memcmp(file->head, file->bytes, seal_size(file)) == 0 &&
+	       memcmp(file->tail, tail_of(file), seal_size(file)) == 0;
 }
 
 char *build_id_text(const uint8_t *bytes, size_t size)

@@ -34,7 +34,7 @@ struct elf_file {
 	dev_t device;
 	ino_t inode;
 	int64_t modified_unix_ns;
-	uint32_t fingerprint;
+	uint8_t head[1024], tail[1024]; /* as they were when it was sealed */
 };
 
 /* Each returns NULL for anything but a little-endian ELF file. The first closes `fd`. */

@@ -74,7 +74,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 
 bool proc_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
 {
-	char text[1024];
+	char text[PROC_STAT_BYTES];
 
 	return proc_read(pid, tid, "stat", text, sizeof(text)) > 0 && proc_parse_stat(text, stat);
 }

@@ -25,10 +25,14 @@
 /* libunwind reads the maps up to the line it wants, so the first line is the cheapest. */
 #define LOW_ADDRESS ((void *)0x100000)
 
+/* A large compiler has about a thousand. */
+#define MAX_STATES 10000
+
 struct libunwind_table {
 	struct image *image;
 	void *handle;
 	uint64_t bias;
+	GHashTable *plain_rules; /* by the GBytes of their state, which many addresses share */
 };
 
 struct query {
@@ -36,7 +40,7 @@ struct query {
 	uint64_t pc;
 	struct arch_code segment; /* the last one read */
 	bool applying;
-	void *state;
+	GBytes *state;
 	sigjmp_buf on_fault;
 };
 
@@ -117,7 +121,10 @@ struct libunwind_table *libunwind_table_new(struct unw_addr_space *address_space
 		return NULL;
 	query.table = table = g_new(struct libunwind_table, 1);
 	*table = (struct libunwind_table){ image, _UPT_create(getpid()),
-					   (uintptr_t)page - first_address };
+					   (uintptr_t)page - first_address,
+					   g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+								 (GDestroyNotify)g_bytes_unref,
+								 g_free) };
 	/* The handle opens the file now, while its path is known to be right, and keeps it. */
 	current = &query;
 	_UPT_find_proc_info(address_space, (uintptr_t)page, &procedure, false, table->handle);
@@ -131,8 +138,10 @@ struct libunwind_table *libunwind_table_new(struct unw_addr_space *address_space
 
 void libunwind_table_free(struct libunwind_table *table)
 {
-	if (table)
-		_UPT_destroy(table->handle);
+	if (!table)
+		return;
+	_UPT_destroy(table->handle);
+	g_hash_table_unref(table->plain_rules);
 	g_free(table);
 }
 
@@ -142,7 +151,7 @@ static int keep_state_at_pc(void *data, void *state, size_t size, unw_word_t sta
 
 	if (query->pc < start || query->pc >= end)
 		return 0;
-	query->state = g_memdup2(state, size);
+	query->state = g_bytes_new(state, size);
 	return -UNW_ESTOPUNWIND;
 }
 
@@ -190,28 +199,44 @@ static bool apply_state(unw_cursor_t *cursor, struct query *query)
 	sigaction(SIGSEGV, &action, &segv_before);
 	sigaction(SIGBUS, &action, &bus_before);
 	if (sigsetjmp(query->on_fault, false) == 0)
-		applied = unw_apply_reg_state(cursor, query->state) >= 0;
+		applied = unw_apply_reg_state(cursor,
+					      (void *)g_bytes_get_data(query->state, NULL)) >= 0;
 	sigaction(SIGBUS, &bus_before, NULL);
 	sigaction(SIGSEGV, &segv_before, NULL);
 	return applied;
+}
+
+/* NULL unless the state is a plain rule. */
+static const struct rule *rule_of_state(unw_cursor_t *cursor, struct query *query)
+{
+	GHashTable *known = query->table->plain_rules;
+	struct rule *rule = g_hash_table_lookup(known, query->state), read = { 0 };
+
+	if (rule || !apply_state(cursor, query) || !read_rule(cursor, &read))
+		return rule;
+	if (g_hash_table_size(known) >= MAX_STATES)
+		g_hash_table_remove_all(known);
+	rule = g_memdup2(&read, sizeof(read));
+	g_hash_table_insert(known, g_bytes_ref(query->state), rule);
+	return rule;
 }
 
 bool libunwind_rule(struct unw_addr_space *address_space, struct libunwind_table *table,
 		    uint64_t addr, struct rule *rule)
 {
 	struct query query = { .table = table, .pc = addr + table->bias };
-	struct rule result = *rule;
+	const struct rule *plain = NULL;
 	unw_cursor_t cursor;
-	bool found;
 
 	current = &query;
 	/* Unlike unw_step(), this pair never guesses. */
 	if (unw_init_remote(&cursor, address_space, table->handle) == 0)
 		unw_reg_states_iterate(&cursor, keep_state_at_pc, &query);
-	found = query.state && apply_state(&cursor, &query) && read_rule(&cursor, &result);
+	if (query.state)
+		plain = rule_of_state(&cursor, &query);
 	current = NULL;
-	g_free(query.state);
-	if (found)
-		*rule = result;
-	return found;
+	g_bytes_unref(query.state);
+	if (plain)
+		*rule = *plain;
+	return plain;
 }

@@ -98,7 +98,7 @@ static void read_off_code(struct image *image, const struct arch_code *code, uin
 	enum arch_exit way_out = ARCH_EXIT_UNKNOWN;
 	uint64_t entry = image_entry_point(image);
 	struct image_function function;
-	struct arch_frame frame;
+	struct arch_frame frame = { 0 };
 
 	/* After a call that never returns comes another function's code. */
 	if (image_info(image)->abi == ARCH_ABI_64 &&
@@ -138,8 +138,11 @@ static struct rule work_out(struct unwinder *unwinder, struct libunwind_table *t
 		return (struct rule){ .kind = RULE_NO_CALLER };
 	if (arch_code_is_sigreturn(&code, image_info(image)->abi, pc, &rule.size))
 		return (struct rule){ .kind = RULE_SIGNAL, .size = rule.size, .interrupts = true };
+
+	bool plain = table && libunwind_rule(unwinder->address_space, table, addr, &rule);
+
 	rule.after_call = kind == PC_RETURN && arch_code_call_before(&code, pc, &target);
-	if (!table || !libunwind_rule(unwinder->address_space, table, addr, &rule)) {
+	if (!plain) {
 		if (libdw_rule(image, addr, &rule))
 			adapt_to_go(image, addr, kind, &rule);
 		else if (kind == PC_EXACT || rule.after_call)

@@ -44,12 +44,16 @@ def slowdown(rig, name, command, turns):
 
 
 def build(rig):
-    shutil.copy(harness.TEST / "example/thermo.c", rig.folder)
-    shutil.copy(harness.TEST / "example/model.h", rig.folder)
-    objects = " ".join(f"{number}.o" for number in range(100))
-    (rig.folder / "Makefile").write_text(f"all: {objects}\n%.o:\n\tgcc -O2 -c thermo.c -o $@\n")
-    slowdown(rig, "A parallel build of 300 short processes (goal: under 2% slower)",
-             ("env", "MAKEFLAGS=", "make", "-rsBj2"), 5)
+    for folder in "example", "targets/harm":
+        shutil.copytree(harness.TEST / folder, rig.folder, dirs_exist_ok=True,
+                        copy_function=shutil.copy)
+    rig.folder.chmod(0o777)
+    for source, count in ("signals.c", 40), ("thermo.c", 400):
+        objects = " ".join(f"{number}.o" for number in range(count))
+        (rig.folder / "Makefile").write_text(
+            f"all: {objects}\n%.o:\n\tgcc -O2 -g -D_GNU_SOURCE -c {source} -o $@\n")
+        slowdown(rig, f"make -j2 of {count} files, {3 * count:,} processes (goal: under 2% slower)",
+                 ("env", "MAKEFLAGS=", "make", "-rsBj2"), 5)
 
 
 def clang(rig):
