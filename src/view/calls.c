@@ -4,6 +4,9 @@
 #include <math.h>
 
 #define MAX_THREADS 8
+/* With fewer of a function's calls timed, it is listed as incomplete. */
+#define WELL_TIMED_SHARE 0.99
+
 #define BAR_WIDTH 30
 #define MAX_FINE_BANDS 9
 
@@ -244,9 +247,8 @@ static void print_doubts(const struct view_output *out, const struct profile *pr
 			 const GArray *rows)
 {
 	struct view_grid *grid = view_grid_new();
-	uint64_t lost_hits = 0;
+	uint64_t lost_hits = 0, untimed = 0;
 	unsigned doubts = 0;
-	bool untimed = false;
 
 	view_grid_column(grid, "INCOMPLETE", VIEW_LEFT);
 	view_grid_column(grid, "COVERAGE", VIEW_RIGHT);
@@ -256,9 +258,10 @@ static void print_doubts(const struct view_output *out, const struct profile *pr
 	for (guint i = 0; i < rows->len; i++) {
 		const struct profile_calls *calls = &row_at(rows, i)->calls;
 
-		if (calls->doubts || calls->durations.count < calls->seen)
+		if (calls->doubts ||
+		    (double)calls->durations.count < WELL_TIMED_SHARE * (double)calls->seen)
 			add_doubts(grid, profile, row_at(rows, i));
-		untimed |= calls->durations.count < calls->seen;
+		untimed += calls->seen - MIN(calls->durations.count, calls->seen);
 		doubts |= calls->doubts;
 		lost_hits += calls->lost_hits;
 	}
@@ -274,7 +277,8 @@ static void print_doubts(const struct view_output *out, const struct profile *pr
 	if (untimed)
 		view_paragraph(
 			out, VIEW_DIM,
-			"  A call is not timed if its return had no breakpoint yet, or never came.");
+			"Counted but not timed: %s. The return had no breakpoint yet, or never came.",
+			view_count(untimed).text);
 }
 
 static void add_histogram(struct view_grid *grid, const struct profile *profile,

@@ -30,6 +30,8 @@ export class Timeline {
     this.view = this.whole;
     /** @type {number[]} */
     this.lanes = [];
+    /** What the canvas shows. */
+    this.painted = "";
 
     const cpu = new Float64Array(profile.threads.length);
     profile.cells.thread.forEach((thread, cell) => (cpu[thread] += profile.cells.cpu[cell]));
@@ -149,11 +151,7 @@ export class Timeline {
     this.lanes = [...shown].sort((a, b) => a - b);
 
     const width = this.canvas.clientWidth;
-    const context = prepareCanvas(this.canvas, width, this.lanes.length * LANE_HEIGHT);
-    this.lanes.forEach((thread, lane) => {
-      const area = { top: lane * LANE_HEIGHT + 2, width, height: LANE_HEIGHT - 4 };
-      this.painter.paint(context, thread, this.view, area);
-    });
+    this.paint(width);
     refill(byId("lane-names"), this.lanes.map((thread) => threadButton(this.store, thread)));
 
     const left = candidates.length - this.limit;
@@ -161,6 +159,19 @@ export class Timeline {
     byId("more-lanes").textContent = `Show more threads (${left.toLocaleString("en")} left)`;
     this.drawAxis(width);
     this.showRange(state.range);
+  }
+
+  /** @param {number} width */
+  paint(width) {
+    const wanted = JSON.stringify([this.lanes, this.view, width, devicePixelRatio]);
+    if (wanted === this.painted) return;
+
+    const context = prepareCanvas(this.canvas, width, this.lanes.length * LANE_HEIGHT);
+    this.lanes.forEach((thread, lane) => {
+      const area = { top: lane * LANE_HEIGHT + 2, width, height: LANE_HEIGHT - 4 };
+      this.painter.paint(context, thread, this.view, area);
+    });
+    this.painted = wanted;
   }
 
   /** @param {number} width */
