@@ -4,11 +4,11 @@
 #include <math.h>
 
 #define MAX_THREADS 8
-/* With fewer of a function's calls timed, it is listed as incomplete. */
-#define WELL_TIMED_SHARE 0.99
-
 #define BAR_WIDTH 30
 #define MAX_FINE_BANDS 9
+
+/* With fewer of a function's calls timed, it is listed as incomplete. */
+#define WELL_TIMED_SHARE 0.99
 
 /* A narrower terminal gets the table in two parts. */
 #define WHOLE_TABLE_WIDTH 108

@@ -1,6 +1,11 @@
 STRESS_SECONDS = 600
+SOAK_SECONDS = 1200
 
-.PHONY: stress
+run_staged = STACKTALLY="$(stage)/bin/stacktally" $(PYTHON) -B
+
+.PHONY: stress soak
 stress: stage
-	STACKTALLY="$(stage)/bin/stacktally" $(PYTHON) -B "$(abs_srcdir)/test/stress/stress.py" \
-		--seconds $(STRESS_SECONDS) $(STRESS_ARGS)
+	$(run_staged) "$(abs_srcdir)/test/stress/stress.py" --seconds $(STRESS_SECONDS) $(STRESS_ARGS)
+
+soak: stage
+	$(run_staged) "$(abs_srcdir)/test/stress/soak.py" --seconds $(SOAK_SECONDS)
