@@ -1,8 +1,8 @@
-/* Reads a recording and prints every report of it. An input without the magic number is taken as
- * bare records and given a good checksum. test/data/ and `zstd -dc` of it make a first corpus. */
+/* Reads a recording, prints every report of it and makes one export. An input without the magic
+ * number is taken as bare records and given a good checksum. */
 #include "../../src/profile/format.h"
 
-#include <stacktally/view.h>
+#include <stacktally/export.h>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -48,6 +48,16 @@ static void print_reports(FILE *out, const struct profile *profile, unsigned cho
 		  &(struct view_diff_options){ .format = options.format, .limit = 20 });
 }
 
+static void export_page(FILE *out, const struct profile *profile, enum profile_clock clock)
+{
+	view_page(out, profile, &(struct view_page_options){ .clock = clock });
+}
+
+static void (*const exports[])(FILE *, const struct profile *, enum profile_clock) = {
+	export_folded,	   export_svg,	   export_callgrind, export_pprof,
+	export_speedscope, export_firefox, export_page,
+};
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	int fd = memfd_create("recording", 0);
@@ -65,6 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		profile_select(profile, NULL);
 		print_reports(out, profile, size);
+		exports[size / 2 % G_N_ELEMENTS(exports)](out, profile, size % 2);
 		fclose(out);
 	}
 	profile_free(profile);

@@ -7,7 +7,8 @@ seed_elf = cp example/lib*.so example/worker
 seed_perf_map = echo '7f0000001000 80 name' >fuzz/perf-map-seed && cp fuzz/perf-map-seed
 seed_proc = for name in stat status schedstat syscall maps net/tcp net/tcp6 net/unix; do \
 	cat /proc/self/$$name >fuzz/proc-seed-$${name\#net/}; done; cp fuzz/proc-seed-*
-seed_recording = cp $(srcdir)/test/data/*.tally
+seed_recording = zstd -dc $(srcdir)/test/data/version-1.tally >fuzz/bare-records && \
+	cp fuzz/bare-records $(srcdir)/test/data/*.tally
 
 .PHONY: fuzz
 .PRECIOUS: fuzz/%
