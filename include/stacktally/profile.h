@@ -90,6 +90,13 @@ struct profile_progress {
 	uint64_t dropped;
 };
 
+/* Threads that run the same code at the same ticks make a sum vary as that of `as_if` samples
+ * would.
+ */
+struct profile_lockstep {
+	uint64_t samples, as_if;
+};
+
 enum profile_note_kind {
 	PROFILE_NOTE_RATE,    /* the overhead budget lowered the rate */
 	PROFILE_NOTE_MOVED,   /* a thread moved to the stop-free source */
@@ -300,6 +307,7 @@ struct profile_totals {
 struct profile {
 	struct profile_run run;		  /* of the earliest recording */
 	struct profile_progress progress; /* summed; this one is current after every flush */
+	struct profile_lockstep lockstep; /* summed */
 	uint64_t start_ns, end_ns;	  /* the time that the cells cover */
 	uint64_t recorded_ns;		  /* the sum of the recordings' lengths */
 	size_t recordings, cut_recordings;
@@ -683,6 +691,7 @@ void profile_write_sample(struct profile_writer *writer, const struct profile_sa
 void profile_write_idle(struct profile_writer *writer, uint32_t thread, uint64_t start_ns,
 			uint32_t stack, uint32_t wait, enum profile_cause cause);
 void profile_write_thread_end(struct profile_writer *writer, uint32_t thread, uint64_t time_ns);
+void profile_write_lockstep(struct profile_writer *writer, struct profile_lockstep lockstep);
 void profile_write_note(struct profile_writer *writer, enum profile_note_kind kind,
 			const char *text);
 

@@ -5,6 +5,8 @@ libstacktally_a_SOURCES += src/pipeline/waits.c
 libstacktally_a_SOURCES += src/pipeline/waits.h
 libstacktally_a_SOURCES += src/pipeline/ledger.c
 libstacktally_a_SOURCES += src/pipeline/ledger.h
+libstacktally_a_SOURCES += src/pipeline/lockstep.c
+libstacktally_a_SOURCES += src/pipeline/lockstep.h
 libstacktally_a_SOURCES += src/pipeline/pipeline.c
 libstacktally_a_SOURCES += src/pipeline/roster.c
 libstacktally_a_SOURCES += src/pipeline/roster.h
@@ -14,6 +16,8 @@ libstacktally_a_SOURCES += src/pipeline/weights.h
 check_PROGRAMS += test/unit/test-weights
 test_unit_test_weights_SOURCES = test/unit/test-weights.c
 
+check_PROGRAMS += test/unit/test-lockstep
+test_unit_test_lockstep_SOURCES = test/unit/test-lockstep.c
 
 # Counting calls
 libstacktally_a_SOURCES += src/pipeline/counted.h src/pipeline/counting.c src/pipeline/counting.h

@@ -20,6 +20,7 @@ struct pipeline {
 	struct wait_namer *namer;
 	struct counting *counting; /* or NULL */
 	struct roster roster;
+	struct lockstep lockstep;
 	char *command;
 	int64_t started_unix_ns;
 
@@ -162,6 +163,8 @@ static void unwind_sample(struct pipeline *pipeline, struct roster_thread *threa
 	if (pipeline->options->capture.schedule != CAPTURE_CENSUS)
 		hint_stack(pipeline, thread, event->time_ns, &snapshot, &stack);
 	entry->stack = profile_write_stack(pipeline->books.writer, &stack);
+	if (event->sample.state == CAPTURE_RUNNING)
+		lockstep_add(&pipeline->lockstep, &thread->lockstep, event->sample.tick, &stack);
 	if (event->sample.state != CAPTURE_ASLEEP)
 		return;
 	wait_namer_describe(pipeline->namer,
@@ -218,6 +221,7 @@ static struct profile_progress take_progress(struct pipeline *pipeline,
 	pipeline->flushed_ns = event->time_ns;
 	pipeline->flushed_totals = *now;
 	pipeline->tick = now->ticks;
+	profile_write_lockstep(pipeline->books.writer, lockstep_take(&pipeline->lockstep));
 	return (struct profile_progress){
 		.time_ns = recording_time(pipeline, event),
 		.ticks = now->ticks - base->ticks,

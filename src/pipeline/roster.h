@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ledger.h"
+#include "lockstep.h"
 
 struct roster_process {
 	pid_t pid, parent;
@@ -21,6 +22,7 @@ struct roster_thread {
 	struct ledger *ledger; /* NULL until it has a sample */
 	uint32_t id, process_id;
 
+	struct lockstep_thread lockstep;
 	uint64_t hinted_top, hinted_ns;
 };
 

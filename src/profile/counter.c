@@ -1,7 +1,8 @@
 /* Sums cells into rows, with their error margins.
  *
  * The kernel's counters fix how long each thread ran and was blocked. Sampling only divides those
- * two sums among the rows, so each is a stratum with a binomial variance of its own. */
+ * two sums among the rows, so each is a stratum with a binomial variance of its own. These add up,
+ * but for threads that run in lockstep. */
 #include "ids.h"
 #include "tally.h"
 
@@ -20,9 +21,14 @@ struct sum {
 	uint64_t thread_ns; /* 1 more than the current thread's time, or 0 if it has no cell here */
 };
 
+/* Of one clock, over the strata. */
+struct scatter {
+	double variances, deviations;
+	double look_ns; /* the heaviest look that could have fallen otherwise */
+};
+
 struct variance {
-	double cpu, wall;
-	double cpu_look_ns, wall_look_ns; /* the heaviest look that could have fallen otherwise */
+	struct scatter cpu, wall;
 };
 
 struct counter {
@@ -115,6 +121,16 @@ const char *counter_name(struct counter *counter, const char *format, ...)
 	return g_string_chunk_insert(counter->names, name);
 }
 
+static void add_scatter(struct scatter *scatter, double stratum_ns, double relative_deviation,
+			double looks)
+{
+	double deviation = stratum_ns * relative_deviation;
+
+	scatter->variances += deviation * deviation;
+	scatter->deviations += deviation;
+	scatter->look_ns = MAX(scatter->look_ns, stratum_ns / looks);
+}
+
 static void add_variance(struct variance *variance, const struct stratum *stratum, double part_ns)
 {
 	if (part_ns == 0 || stratum->squares == 0)
@@ -124,12 +140,10 @@ static void add_variance(struct variance *variance, const struct stratum *stratu
 	 */
 	double looks = stratum->wall_ns * stratum->wall_ns / stratum->squares;
 	double share = MIN(part_ns / stratum->wall_ns, 1);
-	double relative = looks < 2 ? 0.25 : share * (1 - share) / (looks - 1);
+	double relative = looks < 2 ? 0.5 : sqrt(share * (1 - share) / (looks - 1));
 
-	variance->cpu += stratum->cpu_ns * stratum->cpu_ns * relative;
-	variance->wall += stratum->wall_ns * stratum->wall_ns * relative;
-	variance->cpu_look_ns = MAX(variance->cpu_look_ns, stratum->cpu_ns / looks);
-	variance->wall_look_ns = MAX(variance->wall_look_ns, stratum->wall_ns / looks);
+	add_scatter(&variance->cpu, stratum->cpu_ns, relative, looks);
+	add_scatter(&variance->wall, stratum->wall_ns, relative, looks);
 }
 
 static void end_thread(struct counter *counter, uint32_t thread, int part)
@@ -212,14 +226,24 @@ void counter_add_total(struct counter *counter, uint32_t row)
 
 /* The plain interval is too narrow for a row with very few of the looks, or nearly all of them. Two
  * looks' worth of variance more mends that, much as Wilson's interval does. */
+static double half_width(const struct scatter *scatter, const struct profile_lockstep *lockstep)
+{
+	double factor = MAX((double)lockstep->as_if / (double)MAX(lockstep->samples, 1), 1);
+
+	/* A row's own threads can be no more than wholly in step. */
+	double variance =
+		MIN(factor * scatter->variances, scatter->deviations * scatter->deviations);
+
+	return PROFILE_MARGIN_SIGMAS * sqrt(variance + 2 * scatter->look_ns * scatter->look_ns);
+}
+
 static struct profile_margin margin(const struct counter *counter, int part, uint32_t row)
 {
 	const struct variance *v = &g_array_index(counter->variances[part], struct variance, row);
+	const struct profile_lockstep *lockstep = &counter->profile->lockstep;
 
-	return (struct profile_margin){
-		PROFILE_MARGIN_SIGMAS * sqrt(v->cpu + 2 * v->cpu_look_ns * v->cpu_look_ns),
-		PROFILE_MARGIN_SIGMAS * sqrt(v->wall + 2 * v->wall_look_ns * v->wall_look_ns),
-	};
+	return (struct profile_margin){ half_width(&v->cpu, lockstep),
+					half_width(&v->wall, lockstep) };
 }
 
 static int by_total(gconstpointer a, gconstpointer b)

@@ -255,6 +255,12 @@ static void read_progress(struct decoder *decoder, struct fields *fields)
 	advance(&sum->dropped, &own->dropped, fields);
 }
 
+static void read_lockstep(struct decoder *decoder, struct fields *fields)
+{
+	decoder->store->profile.lockstep.samples += get_number(fields);
+	decoder->store->profile.lockstep.as_if += get_number(fields);
+}
+
 static void read_end(struct decoder *decoder, struct fields *fields)
 {
 	read_progress(decoder, fields);
@@ -285,6 +291,7 @@ static void (*const readers[RECORD_KIND_COUNT])(struct decoder *, struct fields 
 	[RECORD_COUNTING] = read_counting,
 	[RECORD_CALLS] = read_calls,
 	[RECORD_SLOW_CALL] = read_slow_call,
+	[RECORD_LOCKSTEP] = read_lockstep,
 };
 
 static bool too_large(const struct store *store)

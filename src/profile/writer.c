@@ -399,6 +399,12 @@ void profile_write_note(struct profile_writer *writer, enum profile_note_kind ki
 	OUTPUT_RECORD(writer->output, RECORD_NOTE, kind, text_id(writer, text));
 }
 
+void profile_write_lockstep(struct profile_writer *writer, struct profile_lockstep lockstep)
+{
+	if (lockstep.samples)
+		OUTPUT_RECORD(writer->output, RECORD_LOCKSTEP, lockstep.samples, lockstep.as_if);
+}
+
 static void write_progress(struct profile_writer *writer, enum record_kind kind,
 			   const struct profile_progress *progress)
 {

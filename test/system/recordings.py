@@ -6,6 +6,7 @@ import struct
 MAGIC = b"\x5a\x2a\x4d\x18\x18\0\0\0stacktally\r\n"
 (TEXT, RUN, PROCESS, THREAD, THREAD_NAME, THREAD_END, LIBRARY, SOURCE, SITE, STACK, WAIT, STATE,
  SAMPLE, IDLE, NOTE, PROGRESS, END) = range(1, 18)
+LOCKSTEP = 21
 COMPLETE, CUT, GUESSED, UNSAMPLED = range(4)
 
 # Kind, call, text, and the peer's id and name.

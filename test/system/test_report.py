@@ -291,3 +291,17 @@ def test_bad_request_gets_one_message(sh, models, options, words):
     result = sh.stacktally("report", *options.split(), status=None)
     assert result.returncode in (1, 2) and not result.stdout
     assert result.stderr.count("stacktally: ") == 1 and words in result.stderr
+
+
+def test_margins_widen_for_the_rows_of_threads_in_lockstep(sh):
+    def margins(as_if):
+        recording = Recording()
+        for tid in range(4):
+            thread = recording.thread(tid=100 + tid)
+            recording.run("main shared", 500, thread).run(f"main own{tid}", 500, thread)
+        recording.add(recordings.LOCKSTEP, 4000, as_if)
+        return column(sh.report(recording.save(sh), "--by", "function"), "cpu_self_margin_s")
+
+    apart, together = margins(4000), margins(16000)
+    assert together["shared"] == approx(2 * apart["shared"], rel=0.01)
+    assert together["own0"] == apart["own0"]
