@@ -56,7 +56,7 @@ enum profile_cause {
 	PROFILE_CAUSE_REALTIME, /* real-time threads left no CPU from which to stop it safely */
 	PROFILE_CAUSE_SLIDING,	/* stops slid to system calls */
 	PROFILE_CAUSE_KERNEL,	/* kernel mode, which the stop-free source cannot see */
-	PROFILE_CAUSE_FORKED,	/* just forked, so a stop could cost a setuid exec its privilege */
+	PROFILE_CAUSE_FORKED,	/* just started, so a stop could cost a setuid exec its privilege */
 	PROFILE_CAUSE_REMAPPED, /* a library was being replaced, so its code is ambiguous */
 	PROFILE_CAUSE_DENIED,	/* no source was allowed to look */
 	PROFILE_CAUSE_DROPPED,	/* the front end fell behind */

@@ -10,8 +10,9 @@
 #define QUEUED_NS (15 * US)
 #define VERY_LATE_NS (20 * MS)
 
-/* An exec of a setuid file loses its privilege under a tracer, and mostly follows a fork at once.
- * CPU time is the measure, since a new child can wait long for its first turn. */
+/* An exec of a setuid file loses its privilege under an ordinary tracer, and mostly follows a fork
+ * at once, or by way of `sh -c`. CPU time is the measure, since a new child can wait long for its
+ * first turn. */
 #define YOUNG_CPU_NS (3 * MS)
 
 /* A thread seen running longer ago than this may have gone to sleep. */
@@ -236,20 +237,14 @@ static void check_priority(struct tracer *tracer, struct thread *thread)
 		placement_review(tracer, now_ns());
 }
 
-static bool is_young_fork(const struct thread *thread)
-{
-	return thread->stat.forked && thread->tid == thread->process->pid &&
-	       thread->counters.cpu_ns < YOUNG_CPU_NS;
-}
-
 /* Why a running thread must not be stopped now. */
 static enum capture_gap obstacle(struct tracer *tracer, struct thread *thread)
 {
 	/* Without a kept descriptor, only its start time tells it from a stranger with its id. */
-	if ((thread->schedstat_fd < 0 || is_young_fork(thread)) &&
-	    !thread_read_stat(tracer, thread))
+	if (thread->schedstat_fd < 0 && !thread_read_stat(tracer, thread))
 		return CAPTURE_GAP_HELD;
-	if (is_young_fork(thread))
+	if (!tracer->privileged && thread->tid == thread->process->pid &&
+	    thread->counters.cpu_ns < YOUNG_CPU_NS)
 		return CAPTURE_GAP_FORKED;
 	if (tracer->options->mode == CAPTURE_NO_STOP)
 		return CAPTURE_GAP_DENIED;

@@ -30,6 +30,9 @@
 	 PROC_SIGNAL_BIT(SIGXCPU) | PROC_SIGNAL_BIT(SIGXFSZ) | PROC_SIGNAL_BIT(32) |     \
 	 PROC_SIGNAL_BIT(33))
 
+/* A program sets up its handlers and threads as it starts, and reviews would be too late for that. */
+#define STARTUP_LOOKS 100
+
 /* The threads of a pool share a signal mask, so a few stand for all. */
 #define MAX_SIBLINGS_ASKED 8
 
@@ -88,7 +91,7 @@ void policy_choose_source(struct tracer *tracer, struct thread *thread)
 	reconsider(tracer, thread);
 	if (thread->ring || tracer->options->mode == CAPTURE_PTRACE)
 		return;
-	if (thread->evidence.looks <= 1)
+	if (thread->evidence.looks <= (thread->tid == thread->process->pid ? STARTUP_LOOKS : 1))
 		policy_review_signals(tracer, thread);
 
 	enum reason reason = thread->moved ? thread->moved : policy_reason(tracer, thread);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/prctl.h>
@@ -42,6 +43,7 @@ static void set_up(struct tracer *tracer)
 	tracer->keep_below = raise_descriptor_limit() / 4 * 3;
 	proc_status(tracer->self, 0, &status);
 	tracer->seccomp_filters = status.seccomp_filters;
+	tracer->privileged = status.effective_capabilities >> CAP_SYS_PTRACE & 1;
 
 	/* Nobody traces pid 0, so any answer but ESRCH is a seccomp filter's. */
 	tracer->ptrace_filtered = ptrace(PTRACE_INTERRUPT, 0, 0, 0) != 0 && errno != ESRCH;

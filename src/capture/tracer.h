@@ -197,6 +197,7 @@ struct tracer {
 	int keep_below; /* descriptors from here up are left for short use */
 	int seccomp_filters;
 	bool ptrace_filtered;
+	bool privileged; /* it has CAP_SYS_PTRACE */
 
 	GPtrArray *processes;
 	GHashTable *process_ids, *thread_ids;

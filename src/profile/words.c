@@ -62,7 +62,7 @@ const struct profile_cause_text *profile_cause_text(enum profile_cause cause)
 		[PROFILE_CAUSE_KERNEL] = { "kernel", "kernel mode, which only a stop can see",
 					   "Record with --capture ptrace." },
 		[PROFILE_CAUSE_FORKED] = { "forked",
-					   "just forked, when a stop could cost a setuid exec its privilege",
+					   "processes had just started, when a stop could cost a setuid exec its privilege",
 					   "" },
 		[PROFILE_CAUSE_REMAPPED] = { "remapped",
 					     "a library was being replaced, so its code is ambiguous",

@@ -136,11 +136,12 @@ def setuid_helper(sh, root, build):
     helper.unlink()
 
 
-def test_setuid_program_keeps_its_privilege(sh, setuid_helper):
+@pytest.mark.parametrize("start_it", ['"$0"', 'sh -c \'exec "$0"\' "$0"'])
+def test_setuid_program_keeps_its_privilege(sh, setuid_helper, start_it):
     owner = str(setuid_helper.stat().st_uid)
     if sh.run(setuid_helper).stdout.strip() != owner:
         pytest.skip("the kernel ignores the set-user-ID bit here (no_new_privs)")
-    loop = 'i=0; while [ $((i += 1)) -le 1000 ]; do "$0"; done'
+    loop = f"i=0; while [ $((i += 1)) -le 1000 ]; do {start_it}; done"
     result = sh.record(*PTRACE, "--", "bash", "-c", loop, setuid_helper)
     assert result.stdout.split() == [owner] * 1000
     assert_stopped(sh)
