@@ -26,6 +26,9 @@ enum {
 /* Bytes below the stack pointer that a function may use without moving it. */
 #define ARCH_RED_ZONE 128
 
+/* Where the mapping of AddressSanitizer's shadow memory starts. */
+#define ARCH_ASAN_SHADOW 0x7fff7000
+
 struct arch_regs {
 	uint64_t value[ARCH_REG_COUNT];
 	uint32_t known; /* bit n: value[n] holds. /proc gives little more than SP and PC. */
@@ -142,9 +145,10 @@ enum arch_wait {
 
 /* What the call does when a stop interrupts it before it has done anything. */
 enum arch_interrupt {
-	ARCH_INTERRUPT_RESUMES, /* the kernel restarts it, or it must not be run twice */
+	ARCH_INTERRUPT_RESUMES, /* the kernel restarts it */
 	ARCH_INTERRUPT_FAILS,	/* it can return EINTR, and running it again is safe */
 	ARCH_INTERRUPT_WATCHED, /* the same, but the second run must be followed to its end */
+	ARCH_INTERRUPT_BREAKS,	/* it ends early, and must not be run twice */
 };
 
 /* How the call lays out work that a stop can leave half done. */
@@ -158,6 +162,7 @@ enum arch_transfer {
 	ARCH_TRANSFER_SENDFILE, /* out, in, offset pointer, length */
 	ARCH_TRANSFER_SPLICE,	/* in, offset pointer, out, offset pointer, length, flags */
 	ARCH_TRANSFER_RANDOM,	/* buffer, length */
+	ARCH_TRANSFER_ENTRIES,	/* directory, buffer, length */
 	ARCH_TRANSFER_EVENTS,	/* context, least, most, event array, timeout */
 	ARCH_TRANSFER_URING,	/* descriptor, to submit, least, flags */
 };

@@ -151,6 +151,7 @@ struct capture_event {
 			uint32_t id;
 			enum capture_file_kind kind;
 			int fd; /* the receiver's to close; -1 if the file could not be had */
+			int64_t modified_unix_ns; /* when it was found mapped */
 		} file;
 		struct {
 			pid_t parent;

@@ -86,6 +86,9 @@ void image_locate(struct image *image, uint64_t addr, struct image_location *loc
  * overloads, static namesakes and the compiler's clones. */
 GArray *image_functions_named(struct image *image, const char *name);
 
+/* Whether the loader chooses one of several functions for that name (IFUNC). */
+bool image_has_variants_of(struct image *image, const char *name);
+
 /* The variable that covers ELF address `addr`, as "name" or "name+0x28", or NULL. Free it. */
 char *image_variable_at(struct image *image, uint64_t addr);
 

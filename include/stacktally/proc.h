@@ -40,7 +40,7 @@ size_t proc_read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 struct proc_stat {
 	char name[PROC_NAME_SIZE];
 	char state;
-	pid_t parent;
+	pid_t parent, group, session;
 	bool kernel_thread;
 	bool forked; /* and has not called exec since */
 	uint64_t user_ticks, system_ticks, start_ticks;
@@ -152,8 +152,8 @@ struct proc_descriptor {
 	bool passes_descriptors; /* a Unix socket */
 	uint64_t size;		 /* of a file; the bytes waiting in a pipe */
 	uint64_t position;
-	uint64_t least_read; /* SO_RCVLOWAT or VMIN */
-	uint64_t send_timeout_ns, receive_timeout_ns;
+	uint64_t least_read;			      /* SO_RCVLOWAT or VMIN */
+	uint64_t send_timeout_ns, receive_timeout_ns; /* VTIME is the latter */
 };
 
 /* Allocates nothing, so it can run while a thread is held. */

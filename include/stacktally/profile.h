@@ -48,6 +48,9 @@ struct profile_wait {
 /* In the text of a wait for another thread that will give up by itself. */
 #define PROFILE_WAIT_TIMED "(with a timeout)"
 
+/* The text of a wait for a priority-inheriting mutex that the kernel has refused. */
+#define PROFILE_WAIT_REFUSED "locking a mutex whose holder waits for this thread, or is gone"
+
 /* Why no sample could see some of a thread's time. */
 enum profile_cause {
 	PROFILE_SEEN,
@@ -425,8 +428,9 @@ enum profile_by {
 	/* The summary's libraries. A runtime's time is its caller's, a program's total leaves out
 	 * the libraries it calls, and a main loop's own waiting is the row [idle]. */
 	PROFILE_BY_COST,
-	/* The same time by function, without callees but the runtimes. The row [work] is the sum of
-	 * all but [idle], [unsampled] and the waits in MPI and OpenMP. */
+	/* The same time by function, without callees but the runtimes. A function's idle time is a
+	 * row of its own. [work] is the sum of all but those, [unsampled], and the waits in MPI and
+	 * OpenMP. */
 	PROFILE_BY_FUNCTION_COST,
 };
 

@@ -6,7 +6,8 @@
  * with a timeout. The asynchronous I/O waits return EINTR directly (fs/aio.c, io_uring/).
  * A restarted connect() times out with EALREADY, and an interrupted fallocate() on a memory file
  * system starts from nothing, so further stops could keep it from ending: both are WATCHED.
- * close() can return EINTR too, but the descriptor is gone by then: it must never be run again.
+ * close() can return EINTR too, or cut SO_LINGER's wait short, but the descriptor is gone by then:
+ * it BREAKS, and must never be run again.
  */
 #include <stacktally/arch.h>
 
@@ -62,9 +63,9 @@ static const struct arch_syscall table[] = {
 	ROW("socketcall",		-1,  102, OTHER,     0,   FAILS,   NONE,     0),
 	ROW("sendfile",			40,  187, WRITE,     0,   FAILS,   SENDFILE, 0),
 	ROW("sendfile64",		-1,  239, WRITE,     0,   FAILS,   SENDFILE, 0),
-	ROW("splice",			275, 313, DEVICE,    0,   FAILS,   SPLICE,   0),
+	ROW("splice",			275, 313, OTHER,     0,   FAILS,   SPLICE,   0),
 	ROW("copy_file_range",		326, 377, WRITE,     2,   RESUMES, SPLICE,   0),
-	ROW("tee",			276, 315, DEVICE,    0,   RESUMES, NONE,     0),
+	ROW("tee",			276, 315, OTHER,     0,   RESUMES, NONE,     0),
 	ROW("vmsplice",			278, 316, DEVICE,    0,   RESUMES, NONE,     0),
 	ROW("getrandom",		318, 355, OTHER,     0,   RESUMES, RANDOM,   0),
 	ROW("io_getevents",		208, 247, ASYNC_IO,  0,   FAILS,   EVENTS,   0),
@@ -96,7 +97,7 @@ static const struct arch_syscall table[] = {
 	ROW("unlink",			87,  10,  PATH,      0,   RESUMES, NONE,     0),
 	ROW("unlinkat",			263, 301, PATH,      1,   RESUMES, NONE,     0),
 	ROW("rename",			82,  38,  PATH,      0,   RESUMES, NONE,     0),
-	ROW("getdents64",		217, 220, READ,      0,   RESUMES, NONE,     0),
+	ROW("getdents64",		217, 220, READ,      0,   RESUMES, ENTRIES,  0),
 	ROW("fallocate",		285, 324, WRITE,     0,   WATCHED, NONE,     0),
 	ROW("fsync",			74,  118, SYNC,      0,   RESUMES, NONE,     0),
 	ROW("fdatasync",		75,  148, SYNC,      0,   RESUMES, NONE,     0),
@@ -107,7 +108,7 @@ static const struct arch_syscall table[] = {
 	ROW("flock",			73,  143, FILE_LOCK, 0,   RESUMES, NONE,     0),
 	ROW("fcntl",			72,  221, FILE_LOCK, 0,   RESUMES, NONE,     0),
 	ROW("ioctl",			16,  54,  DEVICE,    0,   RESUMES, NONE,     0),
-	ROW("close",			3,   6,   OTHER,     0,   RESUMES, NONE,     0),
+	ROW("close",			3,   6,   OTHER,     0,   BREAKS,  NONE,     0),
 	ROW("mmap",			9,   192, OTHER,     0,   RESUMES, NONE,     0),
 	ROW("munmap",			11,  91,  OTHER,     0,   RESUMES, NONE,     0),
 	ROW("mprotect",			10,  125, OTHER,     0,   RESUMES, NONE,     0),

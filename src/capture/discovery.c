@@ -96,6 +96,17 @@ void discovery_scan(struct tracer *tracer)
 	tracer->discovery.scan_cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 }
 
+/* An orphan has lost its parent, but not the group or session that a target leads. */
+static bool is_orphan_of_target(const struct tracer *tracer, pid_t pid)
+{
+	struct proc_stat stat, parent;
+
+	return proc_stat(pid, pid, &stat) && (process_find(tracer, stat.session) ||
+					      (process_find(tracer, stat.group) &&
+					       !(proc_stat(stat.parent, stat.parent, &parent) &&
+						 parent.session == stat.session)));
+}
+
 /* False if there is no such thread. */
 static bool probe(struct tracer *tracer, pid_t tid)
 {
@@ -111,7 +122,8 @@ static bool probe(struct tracer *tracer, pid_t tid)
 	if (process && status.pid != tid)
 		thread_add(tracer, process, tid);
 	else if (tracer->options->family == CAPTURE_DESCENDANTS &&
-		 (status.parent == tracer->self || process_find(tracer, status.parent)))
+		 (status.parent == tracer->self || process_find(tracer, status.parent) ||
+		  (!tracer->options->command && is_orphan_of_target(tracer, status.pid))))
 		process_add(tracer, status.pid);
 	return true;
 }

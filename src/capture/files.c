@@ -24,7 +24,8 @@ struct file {
 	uint64_t inode;
 	uint32_t id; /* 0 if it holds only generated code */
 	off_t size;
-	struct timespec modified;
+	int64_t modified_unix_ns;
+	int handle; /* with which to see it change, or -1 */
 	unsigned users;
 	uint64_t released_ns;
 	GList unused_link;
@@ -76,6 +77,33 @@ void files_release(struct files *files, uint32_t id)
 	}
 }
 
+static int64_t modified_unix_ns(const struct stat *status)
+{
+	return status->st_mtim.tv_sec * INT64_C(1000000000) + status->st_mtim.tv_nsec;
+}
+
+static bool has_changed(const struct file *file, const struct stat *status)
+{
+	return file->size != status->st_size || file->modified_unix_ns != modified_unix_ns(status);
+}
+
+static bool is_overwritten(const struct file *file)
+{
+	struct stat status;
+
+	/* Without DONT_SYNC a network file system would ask its server. */
+	return file->handle >= 0 &&
+	       fstatat(file->handle, "", &status, AT_EMPTY_PATH | AT_STATX_DONT_SYNC) == 0 &&
+	       has_changed(file, &status);
+}
+
+bool files_overwritten(struct files *files, uint32_t id)
+{
+	const struct file *file = g_hash_table_lookup(files->by_id, GUINT_TO_POINTER(id));
+
+	return file && is_overwritten(file);
+}
+
 static void forget(struct tracer *tracer, struct file *file)
 {
 	struct files *files = tracer->files;
@@ -86,7 +114,10 @@ static void forget(struct tracer *tracer, struct file *file)
 						      .file.id = file->id },
 			     NULL, 0);
 	g_queue_unlink(&files->unused, &file->unused_link);
-	g_hash_table_remove(files->by_key, file);
+	if (g_hash_table_lookup(files->by_key, file) == file)
+		g_hash_table_remove(files->by_key, file);
+	if (file->handle >= 0)
+		close(file->handle);
 	g_hash_table_remove(files->by_id, GUINT_TO_POINTER(file->id));
 	g_free(file);
 }
@@ -177,10 +208,11 @@ static struct file *add_file(struct tracer *tracer, const struct file *facts,
 	g_autofree char *name = g_strndup(
 		path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
 
-	channel_send_text(&tracer->channel,
-			  &(struct capture_event){ .kind = CAPTURE_EVENT_FILE,
-						   .file = { file->id, kind, fd } },
-			  name);
+	channel_send_text(
+		&tracer->channel,
+		&(struct capture_event){ .kind = CAPTURE_EVENT_FILE,
+					 .file = { file->id, kind, fd, file->modified_unix_ns } },
+		name);
 	/* Each queued file holds a descriptor, and a process may map more files than we have. */
 	if (tracer->channel.files.length > MAX_QUEUED)
 		channel_flush(&tracer->channel);
@@ -191,7 +223,7 @@ static struct file *acquire_vdso(struct tracer *tracer, const struct thread *thr
 				 const struct proc_mapping *mapping)
 {
 	enum arch_abi abi = mapping->end <= UINT32_MAX ? ARCH_ABI_32 : ARCH_ABI_64;
-	struct file key = { .device = abi };
+	struct file key = { .device = abi, .handle = -1 };
 	struct file *file = g_hash_table_lookup(tracer->files->by_key, &key);
 
 	return file ? file
@@ -199,37 +231,46 @@ static struct file *acquire_vdso(struct tracer *tracer, const struct thread *thr
 			       "[vdso]");
 }
 
+/* A package manager replaces files, and never writes into one. */
+static bool may_be_overwritten(const char *path)
+{
+	return !g_str_has_prefix(path, "/usr/lib") && !g_str_has_prefix(path, "/lib") &&
+	       !g_str_has_prefix(path, "/usr/bin/");
+}
+
 static struct file *acquire_file(struct tracer *tracer, const struct thread *thread,
 				 const struct proc_maps *maps, const struct proc_mapping *mapping,
 				 const char *path)
 {
-	struct file facts = { .device = mapping->device, .inode = mapping->inode };
+	struct file facts = { .device = mapping->device, .inode = mapping->inode, .handle = -1 };
 	struct file *file = g_hash_table_lookup(tracer->files->by_key, &facts);
 	struct stat status;
 
 	/* While something maps it, its inode cannot be another file's. */
-	if (file && (file->users || !file->id))
+	if (file && (file->users || !file->id) && !is_overwritten(file))
 		return file;
 
 	int handle = proc_find_mapped_file(thread->tid, mapping, path, &status);
 
-	if (handle >= 0) {
-		facts.size = status.st_size;
-		facts.modified = status.st_mtim;
-	}
-	if (file && (handle < 0 || file->size != facts.size ||
-		     memcmp(&file->modified, &facts.modified, sizeof(facts.modified)) != 0)) {
-		forget(tracer, file);
+	if (file && (handle < 0 || has_changed(file, &status))) {
+		g_hash_table_remove(tracer->files->by_key, file);
 		file = NULL;
 	}
 	if (!file) {
 		int fd = handle >= 0 ? proc_open_for_reading(handle) : -1;
 
+		if (handle >= 0) {
+			facts.size = status.st_size;
+			facts.modified_unix_ns = modified_unix_ns(&status);
+		}
+		if (fd >= 0 && handle < tracer->keep_below / 2 && may_be_overwritten(path) &&
+		    is_elf(fd))
+			facts.handle = handle;
 		file = fd >= 0 ? add_file(tracer, &facts, CAPTURE_FILE_WHOLE, fd, path)
 			       : add_file(tracer, &facts, CAPTURE_FILE_REBUILT,
 					  rebuild(thread, maps, mapping), path);
 	}
-	if (handle >= 0)
+	if (handle >= 0 && handle != facts.handle)
 		close(handle);
 	return file;
 }

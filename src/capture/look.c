@@ -99,6 +99,9 @@ static bool sample_sleeper(struct tracer *tracer, struct thread *thread, struct 
 		stops_service(tracer);
 		return true;
 	}
+
+	char state = thread->stat.state == 'R' ? 'S' : thread->stat.state;
+
 	if (sleeper->refusal) {
 		process_note_refusal(tracer, thread->process, PROC_ACCESS_TRACE, sleeper->refusal);
 		sample.gap = CAPTURE_GAP_DENIED;
@@ -106,8 +109,7 @@ static bool sample_sleeper(struct tracer *tracer, struct thread *thread, struct 
 		copy_sleeping_stack(tracer, thread, sleeper, &snapshot);
 	}
 
-	struct proc_wait wait = { .call = sleeper->call,
-				  .state = thread->stat.state == 'R' ? 'S' : thread->stat.state };
+	struct proc_wait wait = { .call = sleeper->call, .state = state };
 	const struct tick *tick = thread->owes_sample ? &thread->tick : &tracer->tick;
 
 	sample.late_ns = now_ns() - tick->planned_ns;
@@ -118,6 +120,7 @@ static bool sample_sleeper(struct tracer *tracer, struct thread *thread, struct 
 	if (thread->counters.runs != runs)
 		return false;
 
+	policy_weigh_sleep(tracer, thread, &wait);
 	thread->settled = true;
 	thread->call = sleeper->call;
 	thread->slept_ns = 2 * period_ns(tracer);
@@ -196,6 +199,7 @@ void look_at_thread(struct tracer *tracer, struct thread *thread)
 		parking_consider(tracer, thread);
 		return;
 	}
+	tracer->placement.stale |= thread->dormant && thread->stat.realtime_priority;
 	if (thread->parked)
 		parking_wake(tracer, thread, &before);
 	if (thread->settled && thread->state == CAPTURE_ASLEEP)
@@ -299,6 +303,10 @@ static void sample_runner(struct tracer *tracer, struct thread *thread)
 		return;
 	}
 	check_priority(tracer, thread);
+
+	/* What the process has mapped can speak against its very first stop. */
+	if (!thread->evidence.stops && !thread->ring)
+		space_prepare(tracer, thread);
 	policy_choose_source(tracer, thread);
 
 	enum capture_gap gap = thread->ring ? CAPTURE_GAP_NONE : obstacle(tracer, thread);

@@ -11,6 +11,9 @@
 #define REVIEW_NS (100 * MS)
 #define REVIEW_NS_PER_THREAD (5 * MS)
 
+/* Under chrt the main thread is real-time too, and often does nothing but wait for the end. */
+#define DORMANT_NS SECOND
+
 #define MAX_PRIORITY 99
 #define SHORT_SLICE_NS (100 * US)
 
@@ -86,6 +89,9 @@ static void measure_thread(struct tracer *tracer, struct thread *thread, void *d
 		if (tracer->attached)
 			stops_service(tracer);
 	}
+	thread->dormant = thread->settled && thread->state == CAPTURE_ASLEEP &&
+			  (thread->evidence.looks <= 1 ||
+			   tracer->tick.planned_ns - thread->sampled_ns > DORMANT_NS);
 	survey->load[thread->stat.cpu % CPU_SETSIZE] += thread->load;
 	survey->top_priority = MAX(survey->top_priority, thread->stat.realtime_priority);
 	if (thread->evidence.sliding && !thread->ring && thread->load > 0) {
@@ -99,7 +105,8 @@ static cpu_set_t reach_of(const struct tracer *tracer, const struct thread *thre
 {
 	cpu_set_t cpus;
 
-	if (thread->stat.realtime_priority < MAX(tracer->placement.priority, 1) ||
+	if (thread->dormant ||
+	    thread->stat.realtime_priority < MAX(tracer->placement.priority, 1) ||
 	    sched_getaffinity(thread->tid, sizeof(cpus), &cpus) != 0)
 		CPU_ZERO(&cpus);
 	return cpus;

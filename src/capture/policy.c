@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <sys/socket.h>
 
 #define RING_RETRY_NS SECOND
 #define EVIDENCE_LOOKS 400
@@ -30,7 +31,8 @@
 	 PROC_SIGNAL_BIT(SIGXCPU) | PROC_SIGNAL_BIT(SIGXFSZ) | PROC_SIGNAL_BIT(32) |     \
 	 PROC_SIGNAL_BIT(33))
 
-/* A program sets up its handlers and threads as it starts, and reviews would be too late for that. */
+/* A program sets up its handlers and threads as it starts, and reviews would be too late for that.
+ */
 #define STARTUP_LOOKS 100
 
 /* The threads of a pool share a signal mask, so a few stand for all. */
@@ -54,6 +56,10 @@ enum reason policy_reason(const struct tracer *tracer, const struct thread *thre
 		return REASON_REPAIRS;
 	if (evidence->misroutes_signals)
 		return REASON_SIGNALS;
+	if (evidence->makes_fragile_calls)
+		return REASON_FRAGILE;
+	if (space_facts(thread->process->space)->checks_leaks)
+		return REASON_SANITIZER;
 	return REASON_NONE;
 }
 
@@ -65,6 +71,8 @@ static const char *const reason_texts[] = {
 	[REASON_SLIDING] = "its stops kept landing on system calls",
 	[REASON_REPAIRS] = "its transfers kept needing repair",
 	[REASON_SIGNALS] = "a stop could send one of its signals to a sleeping sibling",
+	[REASON_FRAGILE] = "a stop could cut one of its calls short for good",
+	[REASON_SANITIZER] = "LeakSanitizer fails if it meets a tracer",
 };
 
 /* Lateness can pass, and is still measured while the thread is not stopped. */
@@ -176,6 +184,38 @@ bool policy_weigh_stop(struct tracer *tracer, struct thread *thread, bool in_cal
 		return false;
 	evidence->call_credit--;
 	return true;
+}
+
+/* Such a read may have ended on its timer, and to go on with it would then join two messages. */
+static bool reads_timed_terminal(const struct thread *thread, const struct proc_wait *wait)
+{
+	struct proc_descriptor descriptor;
+
+	if (wait->what != ARCH_WAIT_READ || !g_str_has_prefix(wait->path, "/dev/"))
+		return false;
+	proc_descriptor(thread->process->pid, thread->tid, wait->fd, &descriptor);
+	return descriptor.kind == PROC_DESCRIPTOR_TERMINAL && descriptor.least_read > 1 &&
+	       descriptor.receive_timeout_ns;
+}
+
+/* remainder.c says why recvmsg() and sendmmsg() can stay short. */
+void policy_weigh_sleep(const struct tracer *tracer, struct thread *thread,
+			const struct proc_wait *wait)
+{
+	const struct arch_call *call = &wait->call;
+
+	if (tracer->options->mode != CAPTURE_AUTO || thread->evidence.makes_fragile_calls ||
+	    (call->number == thread->call.number && call->arg[0] == thread->call.arg[0]))
+		return;
+
+	const struct arch_syscall *row = arch_syscall_find(call);
+
+	thread->evidence.makes_fragile_calls =
+		row && ((row->interrupt == ARCH_INTERRUPT_BREAKS && wait->state == 'S') ||
+			(row->transfer == ARCH_TRANSFER_MESSAGE && row->wait == ARCH_WAIT_READ &&
+			 call->arg[row->msg_flags] & MSG_WAITALL) ||
+			(row->transfer == ARCH_TRANSFER_MESSAGES && row->wait == ARCH_WAIT_WRITE) ||
+			reads_timed_terminal(thread, wait));
 }
 
 /* The signals that would make the sibling's call fail. A futex wait is taken up again by the C

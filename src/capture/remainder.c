@@ -89,16 +89,6 @@ static struct proc_descriptor inspect(const struct plan *plan, uint64_t fd)
 	return descriptor;
 }
 
-/* A filter that we do not share might kill the program for a call that it never makes. */
-static bool may_poll(const struct plan *plan)
-{
-	struct proc_status status;
-
-	return proc_status(plan->thread->process->pid, plan->thread->tid, &status) &&
-	       (!status.seccomp || (plan->tracer->seccomp_filters &&
-				    status.seccomp_filters == plan->tracer->seccomp_filters));
-}
-
 /* What is left of the socket's timeout in milliseconds, or -1 if it has none. */
 static int time_left_ms(const struct plan *plan)
 {
@@ -111,19 +101,23 @@ static int time_left_ms(const struct plan *plan)
 
 /* The whole call would have returned its count and left a socket's error for the next one. A new
  * call that has moved nothing would use that error up, or raise SIGPIPE; so it waits in poll(). */
-static bool guard_socket(const struct plan *plan, uint64_t fd)
+static bool guard_wait(const struct plan *plan, uint64_t fd)
 {
 	struct arch_stub_job *job = plan->job;
 
-	if (plan->descriptor.kind != PROC_DESCRIPTOR_STREAM)
+	/* A new read would not start VTIME's timer before its first byte. */
+	bool timed_terminal = plan->descriptor.kind == PROC_DESCRIPTOR_TERMINAL &&
+			      reads(plan->cut->row) && plan->descriptor.receive_timeout_ns;
+
+	if (plan->descriptor.kind != PROC_DESCRIPTOR_STREAM && !timed_terminal)
 		return true;
 	job->poll_timeout_ms = time_left_ms(plan);
-	if (may_poll(plan)) {
+	if (!thread_has_own_filter(plan->tracer, plan->thread)) {
 		job->poll_fd = (int)fd;
 		job->poll_events = reads(plan->cut->row) ? POLLIN : POLLOUT;
 		job->poll_refusals = remainder_poll_refusals(plan->cut->row);
 	}
-	return job->poll_timeout_ms != 0;
+	return job->poll_timeout_ms != 0 && (job->poll_events || !timed_terminal);
 }
 
 /* How many of the `asked` bytes the call moves before it returns by itself. Regular files are left
@@ -167,7 +161,7 @@ static bool plan_buffer(struct plan *plan)
 	/* The address has been dealt with. */
 	if (plan->cut->row->msg_flags)
 		plan->arg[4] = plan->arg[5] = 0;
-	return guard_socket(plan, plan->arg[0]);
+	return guard_wait(plan, plan->arg[0]);
 }
 
 /* Puts the vectors that remain into the job's data from word `first`, and returns their count. */
@@ -202,7 +196,7 @@ static bool plan_vector(struct plan *plan)
 {
 	plan->arg[2] = put_vectors(plan, plan->arg[1], plan->arg[2], 0);
 	plan->arg[1] = arch_stub_data_address(&plan->cut->caller, plan->job->data_size);
-	return plan->arg[2] && guard_socket(plan, plan->arg[0]);
+	return plan->arg[2] && guard_wait(plan, plan->arg[0]);
 }
 
 /* The rest has no address and no control data: those went with the first byte. */
@@ -223,7 +217,7 @@ static bool plan_message(struct plan *plan)
 	memset(plan->job->data, 0, MSGHDR_WORDS * plan->word);
 	put_word(plan, MSG_IOV, plan->arg[1] + MSGHDR_WORDS * plan->word);
 	put_word(plan, MSG_IOVLEN, count);
-	return guard_socket(plan, plan->arg[0]);
+	return guard_wait(plan, plan->arg[0]);
 }
 
 /* On a stream a stop can end sendmmsg() inside a message. Nothing can then both send the rest and
@@ -259,7 +253,7 @@ static bool plan_messages(struct plan *plan)
 		return false;
 	if (plan->descriptor.kind == PROC_DESCRIPTOR_STREAM && !reads(plan->cut->row))
 		return was_sent_whole(plan, plan->arg[1] - MMSGHDR_WORDS * plan->word) &&
-		       guard_socket(plan, plan->arg[0]);
+		       guard_wait(plan, plan->arg[0]);
 	return plan->descriptor.kind == PROC_DESCRIPTOR_DATAGRAM && time_left_ms(plan) != 0;
 }
 
@@ -302,7 +296,7 @@ static bool plan_copy(struct plan *plan, uint64_t in, uint64_t in_offset, uint64
 	if (source.kind != PROC_DESCRIPTOR_ENDLESS &&
 	    position(plan, &source, in_offset) >= source.size)
 		return false;
-	return guard_socket(plan, out);
+	return guard_wait(plan, out);
 }
 
 static bool plan_random(struct plan *plan)
@@ -311,6 +305,16 @@ static bool plan_random(struct plan *plan)
 
 	plan->arg[0] += plan->done;
 	plan->arg[1] = asked - plan->done;
+	return plan->done > 0 && plan->done < asked;
+}
+
+/* The rest ends by itself at the directory's end, or fails if the next entry does not fit. */
+static bool plan_entries(struct plan *plan)
+{
+	uint64_t asked = (uint32_t)plan->arg[2];
+
+	plan->arg[1] += plan->done;
+	plan->arg[2] = asked - plan->done;
 	return plan->done > 0 && plan->done < asked;
 }
 
@@ -406,6 +410,8 @@ bool remainder_plan(const struct tracer *tracer, const struct thread *thread,
 		return plan_copy(&plan, arg[0], arg[1], arg[2], arg[3], &arg[4]);
 	case ARCH_TRANSFER_RANDOM:
 		return plan_random(&plan);
+	case ARCH_TRANSFER_ENTRIES:
+		return plan_entries(&plan);
 	case ARCH_TRANSFER_EVENTS:
 		return plan_events(&plan);
 	case ARCH_TRANSFER_URING:

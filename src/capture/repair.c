@@ -252,11 +252,16 @@ static bool begin(struct tracer *tracer, struct thread *thread, struct stop *sto
 	/* A real group stop interrupts the call with or without us. */
 	if (stop->kind == STOP_GROUP || !arch_context_call(&stop->context, &cut->call, &cut->done))
 		return false;
-	if (cut->done == -ERESTART_RESTARTBLOCK && !arch_call_is_restart(&cut->call))
+	if (cut->done == -ERESTART_RESTARTBLOCK && !arch_call_is_restart(&cut->call)) {
 		thread->call = cut->call;
+
+		/* The kernel would go on with restart_syscall. The sleep has only just begun. */
+		if (thread_has_own_filter(tracer, thread) && !really_interrupts(thread, stop))
+			restart_call(tracer, thread, stop);
+	}
 	unwrap_call(thread, &cut->call);
 	cut->row = arch_syscall_find(&cut->call);
-	if (!cut->row)
+	if (!cut->row || cut->row->interrupt == ARCH_INTERRUPT_BREAKS)
 		return false;
 
 	if (cut->done == -EINTR && cut->row->interrupt != ARCH_INTERRUPT_RESUMES) {

@@ -3,7 +3,8 @@
  *
  * Nothing announces a change. Before a snapshot, the sizes in statm show most of them. After it,
  * the kernel is asked about each mapping that any word of the snapshot points into, which shows a
- * library replaced by another of the same size.
+ * library replaced by another of the same size, and about its file, which may have been
+ * overwritten.
  */
 #include "tracer.h"
 
@@ -18,6 +19,9 @@
 
 /* Mappings that are not live are read again whenever that takes at most this share of the time. */
 #define RESCAN_COST_RATIO 50
+
+/* The same for a change of data alone, which is mostly an allocation. */
+#define DATA_RESCAN_COST_RATIO 500
 
 /* Unloading a library, loading another and going back takes longer than this. */
 #define SWAP_BACK_NS (200 * US)
@@ -44,13 +48,20 @@ struct vacancy {
 	bool contested;
 };
 
+/* Allocating memory changes only `data`. A new library changes both, but an unmapping can hide that
+ * in `fixed`. */
+struct pages {
+	uint64_t fixed, data;
+};
+
 struct space {
 	struct space_facts facts;
 	struct proc_maps *maps;
 	GArray *code; /* of struct code, ascending */
 
 	int statm_fd;
-	uint64_t fixed_pages, sized_ns;
+	struct pages pages, scanned_pages;
+	uint64_t sized_ns;
 	uint64_t code_start;
 	bool forked;
 	uint64_t scanned_ns, scan_cost_ns, executed_ns;
@@ -173,7 +184,8 @@ static bool list_code(struct tracer *tracer, const struct thread *thread, GArray
 
 		if (old && same_code(&old->mapping, &entry.mapping) &&
 		    old->mapping.start == entry.mapping.start &&
-		    old->mapping.end == entry.mapping.end) {
+		    old->mapping.end == entry.mapping.end &&
+		    !files_overwritten(tracer->files, old->file)) {
 			entry.file = files_retain(tracer->files, old->file);
 		} else {
 			uint64_t start = entry.mapping.start;
@@ -187,6 +199,7 @@ static bool list_code(struct tracer *tracer, const struct thread *thread, GArray
 				space->facts.vdso_start = entry.mapping.start;
 				space->facts.vdso_end = entry.mapping.end;
 			}
+			space->facts.checks_leaks |= strstr(path, "/liblsan.") != NULL;
 			changed = true;
 		}
 		g_array_append_val(list, entry);
@@ -212,9 +225,18 @@ static void notice_exec(struct tracer *tracer, struct thread *thread, uint64_t t
 		}
 		space->code_start = stat->code_start;
 		space->facts.main_stack = stat->stack_start;
-		space->forked = false;
+		space->forked = space->facts.checks_leaks = false;
 	}
 	space->facts.abi = stat->stack_start <= UINT32_MAX ? ARCH_ABI_32 : ARCH_ABI_64;
+}
+
+/* AddressSanitizer includes LeakSanitizer, and may be linked statically. */
+static bool has_asan_shadow(const struct proc_maps *maps)
+{
+	struct proc_mapping mapping;
+
+	return proc_maps_find(maps, PROC_MAPS_AT, ARCH_ASAN_SHADOW, &mapping, NULL) &&
+	       mapping.start == ARCH_ASAN_SHADOW;
 }
 
 static void rescan(struct tracer *tracer, struct thread *thread)
@@ -234,6 +256,7 @@ static void rescan(struct tracer *tracer, struct thread *thread)
 	space->facts.maps = space->maps = maps;
 	space->facts.generation++;
 	notice_exec(tracer, thread, began_ns);
+	space->facts.checks_leaks |= has_asan_shadow(maps);
 
 	GArray *list = g_array_new(FALSE, FALSE, sizeof(struct code));
 
@@ -243,7 +266,8 @@ static void rescan(struct tracer *tracer, struct thread *thread)
 		const struct code *old = &g_array_index(space->code, struct code, i);
 		const struct code *now = code_at(list, old->mapping.start);
 
-		if (old->file && (!now || !same_code(&old->mapping, &now->mapping)))
+		if (old->file &&
+		    (!now || now->file != old->file || !same_code(&old->mapping, &now->mapping)))
 			note_vacancy(tracer, space, &old->mapping, began_ns);
 	}
 	release_code(tracer, space->code);
@@ -251,8 +275,7 @@ static void rescan(struct tracer *tracer, struct thread *thread)
 	space->scan_cost_ns = now_ns() - began_ns;
 }
 
-/* All pages but data and stack: allocating memory leaves it alone, loading a library does not. */
-static uint64_t read_fixed_pages(const struct tracer *tracer, const struct thread *thread)
+static struct pages read_pages(const struct tracer *tracer, const struct thread *thread)
 {
 	struct space *space = thread->process->space;
 	uint64_t field[6] = { 0 };
@@ -267,7 +290,7 @@ static uint64_t read_fixed_pages(const struct tracer *tracer, const struct threa
 			for (size_t i = 0; i < G_N_ELEMENTS(field); i++)
 				field[i] = strtoull(next, &next, 10);
 	}
-	return field[0] - field[5];
+	return (struct pages){ field[0] - field[5], field[5] };
 }
 
 static bool is_unsettled(const struct tracer *tracer, const struct space *space, uint64_t time_ns)
@@ -279,19 +302,20 @@ static bool is_unsettled(const struct tracer *tracer, const struct space *space,
 void space_prepare(struct tracer *tracer, struct thread *thread)
 {
 	struct space *space = thread->process->space;
-	uint64_t fixed_pages = space->fixed_pages;
 	uint64_t time_ns = now_ns();
 	uint64_t interval_ns = RESCAN_INTERVAL_NS;
 
 	if (time_ns - space->sized_ns > RECHECK_NS) {
-		fixed_pages = read_fixed_pages(tracer, thread);
+		space->pages = read_pages(tracer, thread);
 		space->sized_ns = time_ns;
 	}
 	if (space->maps && !proc_maps_are_live(space->maps))
 		interval_ns = MIN(interval_ns, space->scan_cost_ns * RESCAN_COST_RATIO);
-	if (fixed_pages != space->fixed_pages || time_ns - space->scanned_ns > interval_ns ||
-	    is_unsettled(tracer, space, time_ns)) {
-		space->fixed_pages = fixed_pages;
+	if (space->pages.data != space->scanned_pages.data)
+		interval_ns = MIN(interval_ns, space->scan_cost_ns * DATA_RESCAN_COST_RATIO);
+	if (space->pages.fixed != space->scanned_pages.fixed ||
+	    time_ns - space->scanned_ns > interval_ns || is_unsettled(tracer, space, time_ns)) {
+		space->scanned_pages = space->pages;
 		rescan(tracer, thread);
 		time_ns = now_ns();
 	}
@@ -332,17 +356,23 @@ static bool any_address(struct space *space, const struct snapshot *snapshot, ui
 	return false;
 }
 
-static bool is_stale(struct space *space, uint64_t address, const void *exempt)
+struct inquiry {
+	struct files *files;
+	const struct code *exempt;
+};
+
+static bool is_stale(struct space *space, uint64_t address, const void *data)
 {
+	const struct inquiry *inquiry = data;
 	struct code *code = code_at(space->code, address);
 	struct proc_mapping now;
 
-	if (!code || code == exempt || code->confirmed == space->confirmations ||
+	if (!code || code == inquiry->exempt || code->confirmed == space->confirmations ||
 	    (++space->questions > MAX_QUESTIONS && !space->vacated_ns))
 		return false;
 	code->confirmed = space->confirmations;
 	return !proc_maps_find(space->maps, PROC_MAPS_AT, address, &now, NULL) ||
-	       !same_code(&code->mapping, &now);
+	       !same_code(&code->mapping, &now) || files_overwritten(inquiry->files, code->file);
 }
 
 static bool is_inside(struct space *space G_GNUC_UNUSED, uint64_t address, const void *data)
@@ -365,11 +395,12 @@ static bool needs_rescan(const struct tracer *tracer, struct space *space,
 	space->questions = 0;
 
 	/* Only an exec replaces the program's own code, and any one question shows that. */
-	return any_address(
-		       space, snapshot, g_array_index(space->code, struct code, 0).mapping.start,
-		       g_array_index(space->code, struct code, space->code->len - 1).mapping.end,
-		       is_stale, code_at(space->code, space->code_start)) ||
-	       (!space->questions && is_stale(space, pc, NULL));
+	const struct inquiry others = { tracer->files, code_at(space->code, space->code_start) };
+	const struct code *code = (const struct code *)space->code->data;
+
+	return any_address(space, snapshot, code[0].mapping.start,
+			   code[space->code->len - 1].mapping.end, is_stale, &others) ||
+	       (!space->questions && is_stale(space, pc, &(struct inquiry){ tracer->files, NULL }));
 }
 
 bool space_confirm(struct tracer *tracer, struct thread *thread, const struct snapshot *snapshot)

@@ -188,6 +188,15 @@ bool thread_read_stat(struct tracer *tracer, struct thread *thread)
 	return true;
 }
 
+bool thread_has_own_filter(const struct tracer *tracer, const struct thread *thread)
+{
+	struct proc_status status;
+
+	return !proc_status(thread->process->pid, thread->tid, &status) ||
+	       (status.seccomp &&
+		(!tracer->seccomp_filters || status.seccomp_filters != tracer->seccomp_filters));
+}
+
 static GQueue *queue_of(const struct thread *thread)
 {
 	return thread->parked ? &thread->process->parked : &thread->process->awake;

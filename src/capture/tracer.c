@@ -81,7 +81,8 @@ static bool can_sample(const struct tracer *tracer, pid_t pid, GError **error)
 	return false;
 }
 
-/* One process that is refused does not end the others' recording. */
+/* One process that is refused does not end the others' recording. But one of those that were named
+ * must be allowed: the descendants of, say, init are nothing that the user meant. */
 static bool find_targets(struct tracer *tracer, GError **error)
 {
 	const struct capture_options *options = tracer->options;
@@ -99,11 +100,17 @@ static bool find_targets(struct tracer *tracer, GError **error)
 			return false;
 		}
 	}
+
+	bool allowed = false;
+
+	for (guint i = 0; i < tracer->processes->len && !allowed; i++)
+		allowed = can_sample(tracer, ((struct process *)tracer->processes->pdata[i])->pid,
+				     NULL);
+	if (!allowed)
+		return can_sample(tracer, ((struct process *)tracer->processes->pdata[0])->pid,
+				  error);
 	discovery_scan(tracer);
-	for (guint i = 0; i < tracer->processes->len; i++)
-		if (can_sample(tracer, ((struct process *)tracer->processes->pdata[i])->pid, NULL))
-			return true;
-	return can_sample(tracer, ((struct process *)tracer->processes->pdata[0])->pid, error);
+	return true;
 }
 
 static void *run_schedule(void *tracer)

@@ -55,6 +55,8 @@ enum reason {
 	REASON_SLIDING,
 	REASON_REPAIRS,
 	REASON_SIGNALS,
+	REASON_FRAGILE,
+	REASON_SANITIZER,
 };
 
 /* A thread that is exiting, or that another sampler holds, is refused once or twice. */
@@ -66,7 +68,7 @@ enum reason {
 struct evidence {
 	unsigned looks, late_looks;
 	unsigned stops, repairs, refusals;
-	bool misroutes_signals;
+	bool misroutes_signals, makes_fragile_calls;
 
 	/* Stops that found the thread on a CPU, since the kernel's times were as below. */
 	unsigned prompt_stops, stops_in_calls;
@@ -128,6 +130,7 @@ struct thread {
 
 	double load; /* its share of a CPU at the last review */
 	uint64_t reviewed_cpu_ns;
+	bool dormant;	    /* it has not been seen to run for long, as of the last review */
 	bool rivals_tracer; /* it is real-time and can preempt the tracer */
 	uint64_t budget_window, budget_stall_ns;
 };
@@ -295,6 +298,9 @@ void process_note_refusal(struct tracer *tracer, struct process *process, enum p
 bool thread_read_counters(struct tracer *tracer, struct thread *thread);
 bool thread_read_stat(struct tracer *tracer, struct thread *thread);
 
+/* A seccomp filter that we do not share might kill the program for a call that it never makes. */
+bool thread_has_own_filter(const struct tracer *tracer, const struct thread *thread);
+
 void thread_mark_gone(struct tracer *tracer, struct thread *thread);
 void thread_set_parked(struct tracer *tracer, struct thread *thread, bool parked);
 void thread_set_hold(struct tracer *tracer, struct thread *thread, enum hold hold);
@@ -429,6 +435,7 @@ struct space_facts {
 	uint64_t main_stack; /* the main thread's first stack pointer */
 	uint64_t vdso_start, vdso_end;
 	enum arch_abi abi;
+	bool checks_leaks; /* it has LeakSanitizer */
 };
 
 const struct space_facts *space_facts(const struct space *space);
@@ -444,6 +451,10 @@ uint32_t files_acquire(struct tracer *tracer, const struct thread *thread,
 		       const char *path);
 uint32_t files_retain(struct files *files, uint32_t id);
 void files_release(struct files *files, uint32_t id);
+
+/* Whether the file has been written to since it was sent, as by cp between dlclose() and dlopen().
+ */
+bool files_overwritten(struct files *files, uint32_t id);
 void files_expire(struct tracer *tracer);
 
 /* ---- policy.c ---- */
@@ -456,6 +467,10 @@ void policy_choose_source(struct tracer *tracer, struct thread *thread);
 
 /* Weighs a stop that found the thread on a CPU. False if the sample is not to be believed. */
 bool policy_weigh_stop(struct tracer *tracer, struct thread *thread, bool in_call);
+
+/* Finds out whether the thread sleeps in a call that no repair could make whole. */
+void policy_weigh_sleep(const struct tracer *tracer, struct thread *thread,
+			const struct proc_wait *wait);
 
 /* Finds out whether a stop of the thread could send a signal to a sleeping sibling. */
 void policy_review_signals(struct tracer *tracer, struct thread *thread);

@@ -67,7 +67,7 @@ int cli_annotate(int argc, char **argv)
 		"  stacktally annotate relax\n"
 		"  stacktally annotate --asm libnav.so:model_step run.tally\n"
 		"  stacktally annotate libaero.so+0x1180\n"
-		"  stacktally annotate --source-dir ~/src/nav 'Kalman::*'\n");
+		"  stacktally annotate --source-dir ~/src/nav 'nav::Kalman::*'\n");
 
 	g_option_context_add_main_entries(context, entries, NULL);
 	cli_add_source_options(context, &sources);

@@ -61,6 +61,12 @@ int cli_diff(int argc, char **argv)
 	};
 	struct profile *before = read_side(&reading, argv[1]);
 	struct profile *after = read_side(&reading, argv[2]);
+
+	if (!before->cell_count && !after->cell_count)
+		cli_exit(CLI_EXIT_FAILURE, "the filters leave nothing to compare");
+	if (fail_above && absolute && (before->cut_recordings || after->cut_recordings))
+		cli_exit(CLI_EXIT_FAILURE, "a job's times cannot be judged from a part of it");
+
 	size_t failures = view_diff(stdout, before, after, &options);
 
 	profile_free(before);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,58 +58,86 @@ static bool take_standard_output(struct cli_output *output, GError **error)
 	       fail("write to", "standard output", error);
 }
 
+static bool is_standard_output(const struct stat *file)
+{
+	struct stat out;
+
+	return !S_ISCHR(file->st_mode) && fstat(STDOUT_FILENO, &out) == 0 &&
+	       out.st_dev == file->st_dev && out.st_ino == file->st_ino;
+}
+
+/* An empty file holds nothing to lose, unless another stacktally is about to fill it. */
+static int open_if_empty(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	if (fd >= 0 && (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+	    lseek(fd, 0, SEEK_END) == 0) {
+		fchmod(fd, PRIVATE_MODE);
+		return fd;
+	}
+	close(fd);
+	return -1;
+}
+
 bool cli_output_open(struct cli_output *output, const char *path, GError **error)
 {
 	struct stat old;
+	bool exists = stat(path, &old) == 0;
 
 	*output = (struct cli_output){ .fd = -1, .path = g_strdup(path) };
-	if (g_str_equal(path, "-"))
+	if (g_str_equal(path, "-") || (exists && is_standard_output(&old)))
 		return take_standard_output(output, error);
-
-	/* A device, a FIFO or an empty file holds nothing to lose. */
-	if (stat(path, &old) == 0 && (!S_ISREG(old.st_mode) || old.st_size == 0)) {
+	if (exists && !S_ISREG(old.st_mode)) {
 		output->fd = open(path, O_WRONLY | O_CLOEXEC);
-		if (output->fd >= 0 && S_ISREG(old.st_mode))
-			fchmod(output->fd, PRIVATE_MODE);
-	} else {
-		g_autofree char *temporary = g_strconcat(path, ".XXXXXX", NULL);
-
-		output->fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, PRIVATE_MODE);
-		if (output->fd >= 0)
-			output->temporary = g_steal_pointer(&temporary);
+		return output->fd >= 0 || fail("write", path, error);
 	}
-	return output->fd >= 0 || fail("write", path, error);
+	if (exists && old.st_size == 0 && (output->fd = open_if_empty(path)) >= 0)
+		return true;
+
+	g_autofree char *temporary = g_strconcat(path, ".XXXXXX", NULL);
+
+	output->fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, PRIVATE_MODE);
+	if (output->fd < 0)
+		return fail("write", path, error);
+	flock(output->fd, LOCK_EX | LOCK_NB);
+	output->temporary = g_steal_pointer(&temporary);
+	return true;
 }
 
-static bool exists(const char *path)
+/* Ranks that were given one name race for it. NFS has no such rename, and FAT has no links. */
+static bool rename_unless_taken(const char *from, const char *to)
 {
-	struct stat status;
-
-	return lstat(path, &status) == 0;
+	if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+		return true;
+	return errno == EINVAL && link(from, to) == 0 && unlink(from) == 0;
 }
 
 static bool move_aside(const char *path, GError **error)
 {
 	g_autofree char *aside = g_strconcat(path, ".old", NULL);
 
-	for (unsigned number = 2; exists(aside); number++) {
+	for (unsigned number = 2; !rename_unless_taken(path, aside); number++) {
+		if (errno != EEXIST)
+			return errno == ENOENT || fail("move aside", path, error);
 		g_free(aside);
 		aside = g_strdup_printf("%s.old.%u", path, number);
 	}
-	if (rename(path, aside) != 0)
-		return fail("move aside", path, error);
-	cli_warn("the earlier %s is now %s", path, aside);
+	cli_warn("the earlier %s is now %s%s", path, aside,
+		 proc_mpi_rank(getpid()) > 0
+			 ? "\n  If that is another rank's, put %r into the name."
+			 : "");
 	return true;
 }
 
 bool cli_output_commit(struct cli_output *output, GError **error)
 {
-	if (!output->temporary)
-		return true;
-	if (exists(output->path) && !move_aside(output->path, error))
-		return false;
-	if (rename(output->temporary, output->path) != 0)
-		return fail("write", output->path, error);
+	while (output->temporary && !rename_unless_taken(output->temporary, output->path)) {
+		if (errno != EEXIST)
+			return fail("write", output->path, error);
+		if (!move_aside(output->path, error))
+			return false;
+	}
 	g_clear_pointer(&output->temporary, g_free);
 	return true;
 }

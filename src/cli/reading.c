@@ -3,6 +3,7 @@
 
 #include <glob.h>
 #include <math.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* What record writes for each rank, or when it rotates. */
@@ -87,9 +88,23 @@ char **cli_glob(const char *pattern)
 	return paths;
 }
 
+static double last_written_s(char **paths)
+{
+	struct stat status;
+	double latest = 0;
+
+	for (; paths && *paths; paths++)
+		if (stat(*paths, &status) == 0)
+			latest = MAX(latest, (double)status.st_mtim.tv_sec +
+						     (double)status.st_mtim.tv_nsec / 1e9);
+	return latest;
+}
+
 static char **default_recordings(void)
 {
-	char **paths = cli_glob(CLI_DEFAULT_RECORDING) ?: cli_glob(DEFAULT_PARTS);
+	g_auto(GStrv) whole = cli_glob(CLI_DEFAULT_RECORDING);
+	g_auto(GStrv) parts = cli_glob(DEFAULT_PARTS);
+	char **paths = g_strdupv(last_written_s(parts) > last_written_s(whole) ? parts : whole);
 
 	if (!paths)
 		cli_exit(CLI_EXIT_FAILURE,
@@ -142,7 +157,10 @@ struct profile *cli_read(const struct cli_reading *reading, char **files, int co
 		cli_exit(CLI_EXIT_FAILURE, "%s", error->message);
 	profile_select(profile, &reading->filter);
 	warn_of_cuts(profile);
-	if (profile->cell_count == 0 && profile->node_count > 0)
+	if (options.since_ns && options.since_ns >= profile->progress.time_ns)
+		cli_warn("--since is past the end, at %s",
+			 view_duration((double)profile->progress.time_ns).text);
+	else if (profile->cell_count == 0 && profile->node_count > 0)
 		cli_warn("no sample passes the filters\n"
 			 "  report --by library, function, thread or process lists the names.");
 	return profile;

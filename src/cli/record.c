@@ -167,7 +167,8 @@ int cli_record(int argc, char **argv)
 	if (rotate_every && (part_ns < LEAST_PART_NS || g_strcmp0(pattern, "-") == 0))
 		cli_exit(CLI_EXIT_USAGE, "--rotate needs at least 100ms, and files to write to");
 	if (recorder.keep < 0 || (recorder.keep && !rotate_every))
-		cli_exit(CLI_EXIT_USAGE, "--keep needs a count above zero, and goes with --rotate");
+		cli_exit(CLI_EXIT_USAGE,
+			 "--keep needs a count, or 0 for all, and goes with --rotate");
 
 	recorder.options.capture = cli_resolve_target(&target, argc, argv);
 	recorder.options.capture.part_ns = part_ns;

@@ -17,7 +17,7 @@ struct firefox {
 	enum profile_clock clock;
 	char **names;
 	uint32_t *home_files;
-	uint32_t *categories; /* by library */
+	uint32_t *categories, *libs; /* by library */
 	struct table nodes, frames, functions, libraries, files, waits;
 	GPtrArray *samples,
 		*markers; /* the thread's spans that have weight, and that have a wait */
@@ -297,7 +297,7 @@ static void put_resources(const struct firefox *out)
 	FILE *file = out->file;
 
 	fputs("\"resourceTable\":{", file);
-	COLUMN(file, "lib", count, put_index(file, table_id(&out->libraries, i)));
+	COLUMN(file, "lib", count, put_index(file, out->libs[table_id(&out->libraries, i)]));
 	COLUMN(file, "name", count, put_index(file, library_string(out, i)));
 	SAME_COLUMN(file, "type", count, "1"); /* a library */
 	SAME_COLUMN(file, "host", count, "null");
@@ -338,8 +338,10 @@ static void put_thread(const struct firefox *out, uint32_t id, const struct view
 
 /* The profiler colours by category, so each library is one. A runtime has none, and so takes its
  * caller's. */
-static json_t *categories_json(const struct profile *profile, uint32_t *categories)
+static json_t *categories_json(const struct firefox *out)
 {
+	const struct profile *profile = out->profile;
+	uint32_t *categories = out->categories;
 	static const char *const colours[] = { "blue",	 "orange", "green",	"red",	  "purple",
 					       "yellow", "brown",  "lightblue", "magenta" };
 	json_t *list = json_pack("[{ss ss s[s]}]", "name", "Other", "color", "grey",
@@ -350,7 +352,7 @@ static json_t *categories_json(const struct profile *profile, uint32_t *categori
 	for (size_t i = 0; i < profile->library_count; i++) {
 		categories[i] =
 			profile->libraries[i].role == PROFILE_ROLE_MARKER ? 0 : PROFILE_NONE;
-		if (ranks[i] >= most - 1)
+		if (ranks[i] >= most - 1 || out->libs[i] == PROFILE_NONE)
 			continue;
 		categories[i] = json_array_size(list);
 		json_array_append_new(list,
@@ -375,12 +377,14 @@ static void put_meta(const struct firefox *out)
 		"processType", 0, "stackwalk", 1, "symbolicated", true, "usesOnlyOneStackType",
 		true, "sourceCodeIsNotOnSearchfox", true, "markerSchema", "sampleUnits", "time",
 		"ms", "eventDelay", "ms", "threadCPUDelta", "ns", "categories",
-		categories_json(profile, out->categories));
+		categories_json(out));
 	json_auto_t *libs = json_array();
 
 	for (size_t i = 0; i < profile->library_count; i++) {
 		const struct profile_library *library = &profile->libraries[i];
 
+		if (out->libs[i] == PROFILE_NONE)
+			continue;
 		json_array_append_new(libs,
 				      json_pack("{ss ss ss ss ss ss ss}", "name", library->name,
 						"debugName", library->name, "path", library->path,
@@ -399,6 +403,7 @@ void export_firefox(FILE *file, const struct profile *profile, enum profile_cloc
 	g_auto(GStrv) names = export_distinct_names(profile);
 	g_autofree uint32_t *home_files = export_home_files(profile);
 	g_autofree uint32_t *categories = g_new(uint32_t, profile->library_count);
+	g_autofree uint32_t *libs = export_places(profile, PROFILE_BY_LIBRARY);
 	g_autofree struct view_lane *lanes = view_lanes(profile);
 	g_autoptr(GPtrArray) samples = g_ptr_array_new();
 	g_autoptr(GPtrArray) markers = g_ptr_array_new();
@@ -409,6 +414,7 @@ void export_firefox(FILE *file, const struct profile *profile, enum profile_cloc
 		.names = names,
 		.home_files = home_files,
 		.categories = categories,
+		.libs = libs,
 		.nodes = table_new(profile->node_count),
 		.frames = table_new(profile->frame_count),
 		.functions = table_new(profile->function_count),

@@ -38,6 +38,24 @@ uint32_t *export_home_files(const struct profile *profile)
 	return files;
 }
 
+uint32_t *export_places(const struct profile *profile, enum profile_by by)
+{
+	size_t count = by == PROFILE_BY_FUNCTION ? profile->function_count : profile->library_count;
+	g_autofree bool *reached = g_new0(bool, profile->node_count);
+	uint32_t *places = g_new0(uint32_t, count), next = 0;
+
+	for (size_t i = 0; i < profile->cell_count; i++) {
+		for (uint32_t node = profile->cells[i].stack;
+		     node != PROFILE_NONE && !reached[node]; node = profile->nodes[node].parent) {
+			reached[node] = true;
+			places[profile_node_id(profile, by, node)] = true;
+		}
+	}
+	for (size_t i = 0; i < count; i++)
+		places[i] = places[i] ? next++ : PROFILE_NONE;
+	return places;
+}
+
 void export_put_string(FILE *file, const char *text)
 {
 	json_auto_t *string = json_string(text);

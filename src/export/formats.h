@@ -10,6 +10,10 @@ char **export_distinct_names(const struct profile *profile);
 /* By function: the first source file that it was seen in, or PROFILE_NONE. Free it. */
 uint32_t *export_home_files(const struct profile *profile);
 
+/* By function or library: its place among those in the selected stacks, or PROFILE_NONE. An export
+ * must not tell of what the filters leave out. Free it. */
+uint32_t *export_places(const struct profile *profile, enum profile_by by);
+
 /* For JSON that is too large to build in memory first. */
 void export_put_string(FILE *file, const char *text);
 void export_put_number(FILE *file, uint64_t number);

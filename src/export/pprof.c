@@ -123,12 +123,13 @@ static void put_mapping(struct pprof *out, size_t id)
 static void put_mappings(struct pprof *out)
 {
 	const struct profile *profile = out->profile;
+	g_autofree uint32_t *places = export_places(profile, PROFILE_BY_LIBRARY);
 
 	for (size_t i = 0; i < profile->library_count; i++)
-		if (profile->libraries[i].role == PROFILE_ROLE_PROGRAM)
+		if (places[i] != PROFILE_NONE && profile->libraries[i].role == PROFILE_ROLE_PROGRAM)
 			put_mapping(out, i);
 	for (size_t i = 0; i < profile->library_count; i++)
-		if (profile->libraries[i].role != PROFILE_ROLE_PROGRAM)
+		if (places[i] != PROFILE_NONE && profile->libraries[i].role != PROFILE_ROLE_PROGRAM)
 			put_mapping(out, i);
 }
 

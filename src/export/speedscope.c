@@ -7,20 +7,24 @@ struct speedscope {
 	enum profile_clock clock;
 	const char **stack_texts; /* by node: the stack as JSON, once it has been needed */
 	GStringChunk *texts;
+	const uint32_t *places; /* by function */
 };
 
-static void put_frames(FILE *file, const struct profile *profile)
+static void put_frames(FILE *file, const struct profile *profile, const uint32_t *places)
 {
 	g_auto(GStrv) names = export_distinct_names(profile);
 	g_autofree uint32_t *files = export_home_files(profile);
 
 	for (size_t i = 0; i < profile->function_count; i++) {
+		if (places[i] == PROFILE_NONE)
+			continue;
+
 		const char *path = files[i] == PROFILE_NONE
 					   ? profile->libraries[profile->functions[i].library].path
 					   : profile->files[files[i]].path;
 		json_auto_t *frame = json_pack("{ss ss}", "name", names[i], "file", path);
 
-		fputs(i ? ",\n" : "", file);
+		fputs(places[i] ? ",\n" : "", file);
 		json_dumpf(frame, file, JSON_COMPACT);
 	}
 }
@@ -39,7 +43,7 @@ static const char *stack_text(struct speedscope *out, uint32_t stack)
 		uint32_t frame = g_array_index(path, uint32_t, i);
 
 		g_string_append_c(text, i ? ',' : '[');
-		export_append_number(text, profile->frames[frame].function);
+		export_append_number(text, out->places[profile->frames[frame].function]);
 	}
 	g_string_append_c(text, ']');
 	return out->stack_texts[stack] = g_string_chunk_insert(out->texts, text->str);
@@ -97,7 +101,8 @@ void export_speedscope(FILE *file, const struct profile *profile, enum profile_c
 	g_autoptr(GStringChunk) texts = g_string_chunk_new(1 << 20);
 	g_autofree const char **stack_texts = g_new0(const char *, profile->node_count);
 	g_autofree struct view_lane *lanes = view_lanes(profile);
-	struct speedscope out = { file, profile, clock, stack_texts, texts };
+	g_autofree uint32_t *places = export_places(profile, PROFILE_BY_FUNCTION);
+	struct speedscope out = { file, profile, clock, stack_texts, texts, places };
 	size_t count = 0, busiest = 0;
 	uint64_t most_cpu_ns = 0;
 
@@ -106,7 +111,7 @@ void export_speedscope(FILE *file, const struct profile *profile, enum profile_c
 	      file);
 	export_put_string(file, view_title(profile));
 	fputs(",\n\"shared\":{\"frames\":[", file);
-	put_frames(file, profile);
+	put_frames(file, profile, places);
 	fputs("]},\n\"profiles\":[", file);
 	for (uint32_t thread = 0; thread < profile->thread_count; thread++) {
 		const struct view_lane *lane = &lanes[thread];

@@ -236,6 +236,11 @@ GArray *image_functions_named(struct image *image, const char *name)
 	return addrs;
 }
 
+bool image_has_variants_of(struct image *image, const char *name)
+{
+	return is_readable(image) && symbols_have_resolver(image, name);
+}
+
 char *image_variable_at(struct image *image, uint64_t addr)
 {
 	const struct range *variable = is_readable(image) ? symbols_variable_at(image, addr) : NULL;

@@ -147,6 +147,7 @@ const char *symbols_label_at(struct image *image, uint64_t addr);
 /* Whether `name` is one of the aliases of the function around `addr`. */
 bool symbols_has_alias(struct image *image, uint64_t addr, const char *name);
 
+bool symbols_have_resolver(struct image *image, const char *name);
 void symbols_find_functions(struct image *image, const char *name, GArray *addrs);
 const struct range *symbols_variable_at(struct image *image, uint64_t addr);
 bool symbols_beyond_exports(struct image *image);

@@ -241,22 +241,28 @@ static bool descend_towards(Dwarf_Die *outer, const Dwarf_Die *die)
 	return child.addr <= die->addr;
 }
 
-static const char *qualifier_of(Dwarf_Die *die)
+static void append_qualifier(GString *text, Dwarf_Die *die)
 {
 	const char *name = string_of(die, DW_AT_name);
+	int line = 0;
 
 	switch (dwarf_tag(die)) {
 	case DW_TAG_namespace:
-		return name ? name : "(anonymous namespace)";
+		g_string_append_printf(text, "%s::", name ? name : "(anonymous namespace)");
+		break;
 	case DW_TAG_structure_type:
 	case DW_TAG_class_type:
-		return name ? name : "{unnamed type}";
 	case DW_TAG_union_type:
 	case DW_TAG_module:
 	case DW_TAG_subprogram:
-		return name;
+		/* Only its line tells one lambda from another. */
+		if (name)
+			g_string_append_printf(text, "%s::", name);
+		else if (dwarf_tag(die) != DW_TAG_subprogram && dwarf_decl_line(die, &line) == 0)
+			g_string_append_printf(text, "{unnamed type at line %d}::", line);
+		break;
 	default:
-		return NULL;
+		break;
 	}
 }
 
@@ -270,8 +276,7 @@ static char *qualified_name(Dwarf_Die *declaration, const char *name)
 		for (int i = 0; i < MAX_NESTING && descend_towards(&outer, declaration) &&
 				outer.addr != declaration->addr;
 		     i++)
-			if (qualifier_of(&outer))
-				g_string_append_printf(text, "%s::", qualifier_of(&outer));
+			append_qualifier(text, &outer);
 	}
 	return g_string_free(g_string_append(text, name), false);
 }
@@ -371,6 +376,14 @@ static struct scope *scope_of(const struct unit *unit, uint64_t index)
 	return index == NO_SCOPE ? NULL : &g_array_index(unit->scopes, struct scope, index);
 }
 
+/* Such as MAIN__ for a Fortran program, and inner.0 for a procedure that another contains. */
+static bool is_made_up(const char *symbol)
+{
+	const char *dot = symbol ? strchr(symbol, '.') : NULL;
+
+	return !symbol || g_str_equal(symbol, "MAIN__") || (dot && g_ascii_isdigit(dot[1]));
+}
+
 void sources_locate(struct image *image, uint64_t addr, const char *symbol,
 		    struct image_location *location)
 {
@@ -396,7 +409,7 @@ void sources_locate(struct image *image, uint64_t addr, const char *symbol,
 	}
 	if (scope && (in_outlined_body || is_outlined(symbol)))
 		source->function = function_name(sources, unit, outlined_from(unit, &scope->die));
-	else if (scope && (!symbol || g_str_equal(symbol, "MAIN__")))
+	else if (scope && is_made_up(symbol))
 		source->function = function_name(sources, unit, &scope->die);
 	if (!source->function && symbol)
 		source->function = image_keep(

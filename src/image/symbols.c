@@ -237,6 +237,19 @@ static enum match match_function(const struct range *function, const char *name,
 	return MATCH_CURRENT;
 }
 
+bool symbols_have_resolver(struct image *image, const char *name)
+{
+	const GArray *functions = symbols_of(image)->functions;
+
+	for (size_t i = 0; i < functions->len; i++) {
+		const struct range *function = &g_array_index(functions, struct range, i);
+
+		if (function->tag & SYMBOL_RESOLVER && is_spelled(function->name, name))
+			return true;
+	}
+	return false;
+}
+
 void symbols_find_functions(struct image *image, const char *name, GArray *addrs)
 {
 	const GArray *functions = symbols_of(image)->functions;

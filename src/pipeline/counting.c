@@ -24,7 +24,7 @@ static const struct itimerspec next_step = { .it_value.tv_nsec = 7100000 };
 #define SAMPLE_DELAY_NS 100000000
 
 /* A fork that makes no call and is gone this soon was only on its way to an exec. */
-#define BRIEF_FORK_NS 1000000000
+#define BRIEF_FORK_NS 30000000
 
 struct counting *counting_new(GError **error)
 {
@@ -336,7 +336,7 @@ static void write_thread(struct counting *counting, struct counted_thread *threa
 	uint64_t time_ns = counting_now_ns();
 
 	if (!thread->accounts->len ||
-	    (thread->process->forked_ns && time_ns - thread->process->forked_ns < BRIEF_FORK_NS))
+	    last_look_ns(counting) < thread->process->forked_ns + BRIEF_FORK_NS)
 		return;
 
 	uint32_t id = host->thread_id(host->data, roster_thread(host->roster, thread->tid),
@@ -368,8 +368,30 @@ void counting_flush(struct counting *counting)
 	counting->flushed_ns = counting_now_ns();
 }
 
+/* The worst overrun is one that never ends. It has no time, and longjmp would look the same. */
+static void tell_of_open_call(struct counting *counting, const struct counted_thread *thread)
+{
+	uint64_t slow_ns = counting->host.options->calls->slow_ns;
+	guint count = thread->open_calls->len;
+
+	if (!slow_ns || !count || thread->exited)
+		return;
+
+	const struct open_call *call =
+		&g_array_index(thread->open_calls, struct open_call, count - 1);
+
+	if (thread->settled_ns > call->start.time_ns + slow_ns)
+		counting_note(
+			counting,
+			"A call of %s in thread %d had not returned after %.3f s, when counting ended.",
+			call->account->probe->function->label, thread->tid,
+			(double)(thread->settled_ns - call->start.time_ns) / 1e9);
+}
+
 static void remove_thread(struct counting *counting, struct counted_thread *thread)
 {
+	if (counting->host.writer)
+		tell_of_open_call(counting, thread);
 	watch_end(counting, thread, thread->settled_ns);
 	if (counting->host.writer)
 		write_thread(counting, thread, UINT64_MAX);

@@ -57,7 +57,7 @@ static const struct {
 	[PRIMITIVE_MUTEX] = { PROC_WAIT_MUTEX, "locking", "mutex", 0 },
 	[PRIMITIVE_CONDITION] = { PROC_WAIT_FUTEX, "waiting on", "condition variable", 48 },
 	[PRIMITIVE_SEMAPHORE] = { PROC_WAIT_SEMAPHORE, "waiting on", "semaphore", 0 },
-	[PRIMITIVE_RWLOCK] = { PROC_WAIT_FUTEX, "locking", "read-write lock", 16 },
+	[PRIMITIVE_RWLOCK] = { PROC_WAIT_MUTEX, "locking", "read-write lock", 16 },
 	[PRIMITIVE_BARRIER] = { PROC_WAIT_FUTEX, "waiting at", "barrier", 8 },
 };
 
@@ -370,6 +370,16 @@ void futex_describe(struct wait_namer *namer, const struct wait_site *site,
 
 	if (primitive == PRIMITIVE_JOIN) {
 		describe_join(site, answer);
+		return;
+	}
+
+	/* When the kernel refuses a priority-inheriting mutex, libc parks the thread on a zero. */
+	if (primitive == PRIMITIVE_MUTEX && !inherits_priority(site->wait) &&
+	    (uint32_t)site->wait->call.arg[2] == 0) {
+		answer->kind = PROC_WAIT_MUTEX;
+		g_string_append(answer->text, site->wait->call.arg[3]
+						      ? "locking a mutex " PROFILE_WAIT_TIMED
+						      : PROFILE_WAIT_REFUSED);
 		return;
 	}
 

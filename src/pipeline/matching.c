@@ -34,8 +34,10 @@ static void pop(struct counted_thread *thread)
 
 static void abandon_up_to(struct counted_thread *thread, uint64_t sp)
 {
-	while (innermost_up_to(thread, sp))
-		pop(thread);
+	/* Go moves a stack that has to grow, and jumps back to the entry: that is no new call. */
+	for (const struct open_call *call; (call = innermost_up_to(thread, sp)); pop(thread))
+		if (call->account->probe->function->returns.loops)
+			call->account->calls.doubts |= PROFILE_DOUBT_LOOPS;
 }
 
 static bool returns_at(const struct probe *probe, uint64_t address)

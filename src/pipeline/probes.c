@@ -91,6 +91,12 @@ static void search(struct counting *counting, GArray *functions, struct image *i
 
 	g_autoptr(GArray) addresses = image_functions_named(image, request->name);
 
+	if (image_has_variants_of(image, request->name))
+		counting_note(
+			counting,
+			"%s in %s is not counted: the loader chooses among its variants. Give the "
+			"one that report --by function shows.",
+			request->name, info->name);
 	for (guint i = 0; i < addresses->len; i++)
 		add_function(counting, functions, image, request,
 			     g_array_index(addresses, uint64_t, i));

@@ -54,9 +54,17 @@ static void add_file(struct roster *roster, const struct capture_event *event)
 						 [CAPTURE_FILE_REBUILT] = IMAGE_REBUILT,
 						 [CAPTURE_FILE_VDSO] = IMAGE_VDSO };
 
-	g_hash_table_insert(
-		roster->images, GUINT_TO_POINTER(event->file.id),
-		image_open(event->file.fd, event->data, kinds[event->file.kind], roster->search));
+	enum image_kind kind = kinds[event->file.kind];
+	struct image *image = image_open(event->file.fd, event->data, kind, roster->search);
+	int64_t modified_unix_ns = image_info(image)->modified_unix_ns;
+
+	/* It has been overwritten on its way here. */
+	if (kind == IMAGE_FILE && modified_unix_ns &&
+	    modified_unix_ns != event->file.modified_unix_ns) {
+		image_unref(image);
+		image = image_open(-1, event->data, kind, roster->search);
+	}
+	g_hash_table_insert(roster->images, GUINT_TO_POINTER(event->file.id), image);
 }
 
 static void describe_process(struct roster *roster, const struct capture_event *event)

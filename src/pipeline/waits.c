@@ -252,8 +252,8 @@ static void describe_sleep(const struct wait_namer *namer, uint64_t sleep_ns,
 	while (decade * 10 <= sleep_ns / unit_ns)
 		decade *= 10;
 	if (digits < 100 || sleep_ns % 1000000000 == 0 || namer->exact)
-		g_string_append_printf(answer->text, " %g %s", (double)sleep_ns / (double)unit_ns,
-				       units[unit]);
+		g_string_append_printf(answer->text, " %.10g %s",
+				       (double)sleep_ns / (double)unit_ns, units[unit]);
 	else
 		g_string_append_printf(answer->text, " %.0f to %.0f %s", (double)decade,
 				       (double)decade * 10, units[unit]);

@@ -18,7 +18,8 @@
 enum {
 	MINOR_ZERO = 5,
 	MINOR_FULL = 7,
-	MINOR_URANDOM = 9
+	MINOR_URANDOM = 9,
+	MINOR_PTMX = 2
 };
 enum {
 	ACM_MAJOR = 166,
@@ -88,9 +89,9 @@ static void inspect_copy(int copy, mode_t mode, struct proc_descriptor *descript
 	} else if (S_ISFIFO(mode)) {
 		if (ioctl(copy, FIONREAD, &queued) == 0)
 			descriptor->size = (uint64_t)queued;
-	} else if (tcgetattr(copy, &terminal) == 0 && !(terminal.c_lflag & ICANON) &&
-		   terminal.c_cc[VTIME] == 0) {
+	} else if (tcgetattr(copy, &terminal) == 0 && !(terminal.c_lflag & ICANON)) {
 		descriptor->least_read = terminal.c_cc[VMIN];
+		descriptor->receive_timeout_ns = terminal.c_cc[VTIME] * UINT64_C(100000000);
 	}
 }
 
@@ -141,6 +142,9 @@ void proc_descriptor(pid_t pid, pid_t tid, int fd, struct proc_descriptor *descr
 	else if (S_ISCHR(file.stx_mode))
 		descriptor->kind = device_kind(makedev(file.stx_rdev_major, file.stx_rdev_minor));
 
+	/* A pty's master tells the settings of its slave, but does not read by them. */
+	if (file.stx_rdev_major == TTYAUX_MAJOR && file.stx_rdev_minor == MINOR_PTMX)
+		return;
 	if (descriptor->kind != PROC_DESCRIPTOR_OTHER &&
 	    descriptor->kind != PROC_DESCRIPTOR_ENDLESS && !descriptor->nonblocking)
 		inspect_through_copy(pid, fd, file.stx_mode, descriptor);

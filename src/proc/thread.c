@@ -14,6 +14,8 @@
 /* Fields of stat, numbered as in proc(5). */
 enum {
 	STAT_PARENT = 4,
+	STAT_GROUP = 5,
+	STAT_SESSION = 6,
 	STAT_FLAGS = 9,
 	STAT_USER_TIME = 14,
 	STAT_SYSTEM_TIME = 15,
@@ -55,6 +57,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
 	*stat = (struct proc_stat){
 		.state = close[2],
 		.parent = (pid_t)field[STAT_PARENT],
+		.group = (pid_t)field[STAT_GROUP],
+		.session = (pid_t)field[STAT_SESSION],
 		.kernel_thread = field[STAT_FLAGS] & PF_KTHREAD,
 		.forked = field[STAT_FLAGS] & PF_FORKNOEXEC,
 		.user_ticks = field[STAT_USER_TIME],

@@ -17,6 +17,9 @@
 /* NS_GET_PID_FROM_PIDNS, which the kernel headers of the build machine may predate. */
 #define TRANSLATE_ID _IOR(NSIO, 0x6, int)
 
+/* P_PIDFD, likewise. */
+#define WAIT_FOR_PIDFD 3
+
 #define MAX_POLLED 16
 
 static void keep_path(struct proc_wait *wait, const char *path)
@@ -61,7 +64,7 @@ static void observe_poll(struct proc_wait *wait, pid_t pid, pid_t tid)
 		if (polled[i].fd >= 0 && seen++ == 0)
 			observe_descriptor(wait, pid, tid, polled[i].fd);
 	wait->several = seen > 1 || asked > count;
-	if (asked == 0)
+	if (seen == 0 && !wait->several)
 		wait->what = ARCH_WAIT_SLEEP;
 }
 
@@ -79,7 +82,7 @@ static void observe_select(struct proc_wait *wait, pid_t pid, pid_t tid)
 		if ((sets[0][fd / 8] | sets[1][fd / 8]) & (1 << fd % 8) && seen++ == 0)
 			observe_descriptor(wait, pid, tid, fd);
 	wait->several = seen > 1 || asked > count;
-	if (asked == 0)
+	if (seen == 0 && !wait->several && (asked == 0 || !wait->call.arg[3]))
 		wait->what = ARCH_WAIT_SLEEP;
 }
 
@@ -166,7 +169,10 @@ static void observe_object(struct proc_wait *wait, pid_t pid, pid_t tid,
 		observe_child(wait, pid, tid, (pid_t)*object);
 		break;
 	case ARCH_WAIT_CHILD_ID:
-		observe_child(wait, pid, tid, (int)*object == P_PID ? (pid_t)object[1] : 0);
+		if ((int)*object == WAIT_FOR_PIDFD)
+			wait->chosen = true;
+		else
+			observe_child(wait, pid, tid, (int)*object == P_PID ? (pid_t)object[1] : 0);
 		break;
 	case ARCH_WAIT_FUTEX:
 		proc_read_memory(tid, *object, wait->words, sizeof(wait->words));

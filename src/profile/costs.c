@@ -56,6 +56,15 @@ static void add_extra_rows(struct counter *counter)
 			extra == EXTRA_IDLE ? PROFILE_ROW_IDLE : PROFILE_ROW_PARALLEL;
 }
 
+static uint32_t add_idle_row(struct counter *counter, uint32_t function)
+{
+	uint32_t id = counter_add_row(counter);
+
+	*counter_row(counter, id) = *counter_row(counter, function);
+	counter_row(counter, id)->kind = PROFILE_ROW_IDLE;
+	return id;
+}
+
 void count_function_costs(struct counter *counter, const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->function_count; i++) {
@@ -67,15 +76,22 @@ void count_function_costs(struct counter *counter, const struct profile *profile
 	add_extra_rows(counter);
 	add_row(counter, "[work]")->kind = PROFILE_ROW_WORK;
 
+	g_autofree uint32_t *idle_rows = ids_none(profile->function_count);
+
 	/* The row [work] comes where no extra row applies. */
 	for (const struct profile_cell *cell; (cell = counter_next(counter));) {
 		enum extra extra = extra_row(profile, cell);
 		uint32_t node = profile_charged_node(profile, cell->stack);
+		uint32_t function = profile_node_frame(profile, node)->function;
 
-		if (cell->cause == PROFILE_SEEN)
+		if (extra == EXTRA_IDLE && idle_rows[function] == PROFILE_NONE)
+			idle_rows[function] = add_idle_row(counter, function);
+		if (extra == EXTRA_IDLE)
+			counter_add(counter, idle_rows[function]);
+		else if (cell->cause == PROFILE_SEEN)
 			counter_add(counter, profile->function_count + extra);
 		if (extra == EXTRA_COUNT)
-			counter_add(counter, profile_node_frame(profile, node)->function);
+			counter_add(counter, function);
 	}
 }
 

@@ -330,6 +330,17 @@ uint64_t decoder_finish(struct decoder *decoder)
 	return decoder->progress.time_ns;
 }
 
+int decoder_rank(const struct decoder *decoder)
+{
+	const GArray *ids = decoder->ids[ID_PROCESS];
+
+	if (ids->len == 0)
+		return -1;
+	return g_array_index(decoder->store->processes, struct profile_process,
+			     g_array_index(ids, uint32_t, 0))
+		.rank;
+}
+
 /* Recordings come in the order of their starts. They keep their distance while they overlap, and
  * the pauses between them are left out. */
 static void place(struct decoder *decoder, int64_t started_unix_ns)

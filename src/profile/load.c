@@ -9,9 +9,14 @@
 
 #define INPUT_BYTES 65536
 
+/* How far apart the ranks of one run may seem, by their hosts' clocks. */
+#define CLOCK_SLACK_NS 2e8
+
 struct source {
 	const char *path;
 	int64_t started_unix_ns;
+	int64_t ended_unix_ns;
+	int rank;   /* of its first process, or -1 */
 	FILE *file; /* left open between header and frames only if it cannot be opened again */
 };
 
@@ -24,6 +29,7 @@ struct buffers {
 enum ending {
 	ENDING_NONE,
 	ENDING_WHOLE,
+	ENDING_FOLLOWED, /* whole, but the file goes on */
 	ENDING_CUT,
 	ENDING_DAMAGED,
 	ENDING_BOMB,
@@ -125,7 +131,20 @@ static enum ending read_frames(FILE *file, struct decoder *decoder, struct buffe
 			frame.pos = 0;
 		}
 	}
+	if (ending == ENDING_WHOLE && (in.pos < in.size || getc(file) != EOF))
+		return ENDING_FOLLOWED;
 	return ending;
+}
+
+G_GNUC_PRINTF(2, 3) static void note_cut(struct store *store, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *note = g_strdup_vprintf(format, args);
+	va_end(args);
+	store_add_note(store, PROFILE_NOTE_CUT, note);
+	store->profile.cut_recordings++;
 }
 
 static bool read_source(struct store *store, struct source *source, struct buffers *buffers,
@@ -139,6 +158,8 @@ static bool read_source(struct store *store, struct source *source, struct buffe
 	int failure = errno;
 	uint64_t length_ns = decoder_finish(decoder);
 
+	source->ended_unix_ns = (int64_t)((uint64_t)source->started_unix_ns + length_ns);
+	source->rank = decoder_rank(decoder);
 	decoder_free(decoder);
 	close_source(source);
 	if (ending == ENDING_UNREADABLE)
@@ -152,7 +173,11 @@ static bool read_source(struct store *store, struct source *source, struct buffe
 			      "that would pass the limit of %d million stack frames or states\n"
 			      "  Read fewer or shorter recordings.",
 			      STORE_MAX_ROWS / 1000000);
-	if (ending == ENDING_WHOLE)
+	if (ending == ENDING_FOLLOWED)
+		note_cut(store,
+			 "%s goes on after the end of its first recording, and only that was read",
+			 source_name(source));
+	if (ending == ENDING_WHOLE || ending == ENDING_FOLLOWED)
 		return true;
 
 	const char *fault = ending == ENDING_CUT ? "cut off" : "damaged";
@@ -160,13 +185,8 @@ static bool read_source(struct store *store, struct source *source, struct buffe
 	/* One rank that was killed at once must not hide the others. */
 	if (length_ns == 0 && !store->node_ids)
 		return refuse(source, error, "it is %s before its first sample", fault);
-
-	g_autofree char *note =
-		g_strdup_printf("%s is %s: only its first %.1f s can be read", source_name(source),
-				fault, (double)length_ns / 1e9);
-
-	store_add_note(store, PROFILE_NOTE_CUT, note);
-	store->profile.cut_recordings++;
+	note_cut(store, "%s is %s: only its first %.1f s can be read", source_name(source), fault,
+		 (double)length_ns / 1e9);
 	return true;
 }
 
@@ -178,10 +198,24 @@ static int by_start(gconstpointer a, gconstpointer b)
 	       (left->started_unix_ns < right->started_unix_ns);
 }
 
+static bool is_empty_file(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0;
+}
+
 /* There may be more files than descriptors. */
-static bool read_headers(GArray *sources, const char *const *paths, GError **error)
+static bool read_headers(struct store *store, GArray *sources, const char *const *paths,
+			 GError **error)
 {
 	for (; *paths; paths++) {
+		/* A rank that was killed at once, or met a full disk, must not hide the others. */
+		if ((sources->len || paths[1]) && is_empty_file(*paths)) {
+			note_cut(store, "%s is empty", *paths);
+			continue;
+		}
+
 		uint32_t id = table_add(sources, &(struct source){ .path = *paths });
 		struct source *source = &g_array_index(sources, struct source, id);
 		struct stat status;
@@ -196,26 +230,68 @@ static bool read_headers(GArray *sources, const char *const *paths, GError **err
 	return true;
 }
 
-struct profile *profile_load(const char *const *paths, const struct profile_options *options,
-			     GError **error)
+/* A run with fewer ranks leaves the other files of the run before. `sources` are in order. */
+static void check_ranks_overlap(struct store *store, const GArray *sources)
+{
+	g_autoptr(GHashTable) last_of_rank = g_hash_table_new(NULL, NULL);
+	const struct source *latest_start = NULL, *last;
+	GHashTableIter ranks;
+
+	for (size_t i = 0; i < sources->len; i++) {
+		struct source *source = &g_array_index(sources, struct source, i);
+
+		if (source->rank >= 0 &&
+		    g_hash_table_insert(last_of_rank, GINT_TO_POINTER(source->rank), source))
+			latest_start = source;
+	}
+
+	const struct source *earliest_end = NULL;
+
+	g_hash_table_iter_init(&ranks, last_of_rank);
+	while (g_hash_table_iter_next(&ranks, NULL, (void **)&last))
+		if (!earliest_end || last->ended_unix_ns < earliest_end->ended_unix_ns)
+			earliest_end = last;
+	if (latest_start && earliest_end &&
+	    (double)earliest_end->ended_unix_ns + CLOCK_SLACK_NS <
+		    (double)latest_start->started_unix_ns) {
+		g_autofree char *note = g_strdup_printf(
+			"%s ended before %s began: are these ranks of different runs?",
+			source_name(earliest_end), source_name(latest_start));
+
+		store_add_note(store, PROFILE_NOTE_OTHER, note);
+	}
+}
+
+static bool read_all(struct store *store, const char *const *paths, GError **error)
 {
 	g_autoptr(GArray) sources = table_new(struct source);
 
 	g_array_set_clear_func(sources, close_source);
-	if (!read_headers(sources, paths, error))
-		return NULL;
+	if (!read_headers(store, sources, paths, error))
+		return false;
 
-	struct profile *profile = profile_new(options);
 	g_autofree struct buffers *buffers = g_new(struct buffers, 1);
+	bool readable = true;
 
 	buffers->zstd = ZSTD_createDCtx();
 	ZSTD_DCtx_setParameter(buffers->zstd, ZSTD_d_windowLogMax, 23);
 	if (sources->len > 1)
-		store_of(profile)->node_ids = ids_new();
-	for (size_t i = 0; i < sources->len && profile; i++)
-		if (!read_source(store_of(profile), &g_array_index(sources, struct source, i),
-				 buffers, error))
-			g_clear_pointer(&profile, profile_free);
+		store->node_ids = ids_new();
+	for (size_t i = 0; i < sources->len && readable; i++)
+		readable = read_source(store, &g_array_index(sources, struct source, i), buffers,
+				       error);
 	ZSTD_freeDCtx(buffers->zstd);
+	if (readable)
+		check_ranks_overlap(store, sources);
+	return readable;
+}
+
+struct profile *profile_load(const char *const *paths, const struct profile_options *options,
+			     GError **error)
+{
+	struct profile *profile = profile_new(options);
+
+	if (!read_all(store_of(profile), paths, error))
+		g_clear_pointer(&profile, profile_free);
 	return profile;
 }

@@ -156,7 +156,7 @@ bool output_flush(struct output *output, GError **error)
 	if (output->failure)
 		g_set_error(
 			error, STACKTALLY_ERROR, 0,
-			"cannot write the recording: %s\n  What was written before still reads.",
+			"cannot write the recording: %s\n  Its whole seconds before that still read.",
 			g_strerror(output->failure));
 	return !output->failure;
 }

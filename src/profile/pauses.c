@@ -5,6 +5,9 @@
 /* A thread that spends this share of its time in one wait is parked there. */
 #define PARKED_SHARE 0.9
 
+/* A thread that sleeps for less of its time is not waiting for work: the sleep is part of it. */
+#define PACED_SHARE 0.2
+
 /* One thread's waiting in one function. */
 struct place {
 	uint32_t thread;
@@ -25,7 +28,6 @@ static bool may_pause(const struct profile *profile, const struct profile_cell *
 	enum proc_wait_kind kind = profile->waits[state->wait].kind;
 
 	return (paces(kind) || kind == PROC_WAIT_CHILD || kind == PROC_WAIT_FUTEX) &&
-	       profile_parallel_wait(profile, state->stack) == PROFILE_NONE &&
 	       !store_charge(profile, state->stack)->nested;
 }
 
@@ -39,11 +41,26 @@ static uint32_t *choose_places(const struct store *store, const GArray *table)
 		uint32_t *best = &chosen[places[i].thread];
 		double thread_ns = (double)store_thread(store, places[i].thread)->wall_ns;
 
-		if ((places[i].paces || (double)places[i].blocked_ns >= PARKED_SHARE * thread_ns) &&
+		if ((double)places[i].blocked_ns >=
+			    (places[i].paces ? PACED_SHARE : PARKED_SHARE) * thread_ns &&
 		    (*best == PROFILE_NONE || places[i].blocked_ns > places[*best].blocked_ns))
 			*best = i;
 	}
 	return chosen;
+}
+
+/* By thread: whether it waits for other ranks or threads, which is then its wait for work. */
+static bool *find_parallel_threads(const struct store *store)
+{
+	bool *parallel = g_new0(bool, store->threads->len);
+
+	for (size_t i = 0; i < store->states->len; i++) {
+		const struct profile_cell *state = store_state(store, i);
+
+		parallel[state->thread] |=
+			profile_parallel_wait(&store->profile, state->stack) != PROFILE_NONE;
+	}
+	return parallel;
 }
 
 /* It goes by the states, so that a filter on stacks does not change the verdict. */
@@ -53,11 +70,12 @@ void store_mark_pauses(struct store *store)
 	g_autoptr(GHashTable) ids = ids_new();
 	g_autoptr(GArray) places = table_new(struct place);
 	g_autofree uint32_t *place_of = ids_none(store->states->len);
+	g_autofree bool *parallel = find_parallel_threads(store);
 
 	for (size_t i = 0; i < store->states->len; i++) {
 		const struct profile_cell *state = store_state(store, i);
 
-		if (!may_pause(profile, state))
+		if (parallel[state->thread] || !may_pause(profile, state))
 			continue;
 
 		uint32_t function =

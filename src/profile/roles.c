@@ -20,8 +20,33 @@ static const char *const openmp_libraries[] = { "libgomp.", "libomp.", "libiomp5
 
 /* The parts of C++'s, Rust's and Go's runtimes that are compiled into the program. */
 static const char *const runtime_functions[] = {
-	"std::",    "<std::",	 "__gnu_cxx::", "__gthread_", "runtime.", "runtime/",
-	"syscall.", "internal/", "sync.",	"time.",      "os.",	  NULL,
+	"__cxa_",   "std::",	 "<std::", "__gnu_cxx::", "__gthread_", "runtime.", "runtime/",
+	"syscall.", "internal/", "sync.",  "time.",	  "os.",	NULL,
+};
+
+/* In a static program only names tell libc: its own, and those by which a program waits. */
+static const char *const libc_prefixes[] = { "_", "pthread_", "sem_", "futex_", "epoll_", NULL };
+static const char *const libc_functions[] = {
+	"accept",	 "accept4",	 "clock_nanosleep",
+	"clone",	 "clone3",	 "connect",
+	"do_futex_wait", "do_system",	 "fclose",
+	"fcntl",	 "fdatasync",	 "fflush",
+	"fgetc",	 "fgets",	 "flock",
+	"fread",	 "fsync",	 "fwrite",
+	"getc",		 "getdelim",	 "ioctl",
+	"msgrcv",	 "msgsnd",	 "nanosleep",
+	"open",		 "pause",	 "pclose",
+	"poll",		 "popen",	 "posix_spawn",
+	"ppoll",	 "pread",	 "pselect",
+	"pwrite",	 "read",	 "readv",
+	"recv",		 "recvfrom",	 "recvmsg",
+	"select",	 "semop",	 "semtimedop",
+	"send",		 "sendmsg",	 "sendto",
+	"sigsuspend",	 "sigtimedwait", "sigwait",
+	"sleep",	 "start_thread", "syscall",
+	"system",	 "usleep",	 "wait",
+	"wait4",	 "waitid",	 "waitpid",
+	"write",	 "writev",	 NULL,
 };
 
 static bool begins_with(const char *name, const char *const *prefixes)
@@ -41,8 +66,23 @@ enum profile_role library_role(const char *name)
 	return begins_with(name, openmp_libraries) ? PROFILE_ROLE_OPENMP : PROFILE_ROLE_LIBRARY;
 }
 
+/* By library: whether libc is linked into it. Free it. */
+static bool *find_static_programs(const struct profile *profile)
+{
+	bool *statics = g_new0(bool, profile->library_count);
+
+	for (size_t i = 0; i < profile->function_count; i++) {
+		const char *name = profile->functions[i].name;
+
+		statics[profile->functions[i].library] |=
+			g_str_has_prefix(name + strspn(name, "_"), "libc_start_") ||
+			g_str_equal(name, "__clone3") || g_str_equal(name, "__syscall_cp_c");
+	}
+	return statics;
+}
+
 /* A frame's library's role, unless the frame is a runtime's code compiled into it. */
-static enum profile_role frame_role(const struct profile *profile,
+static enum profile_role frame_role(const struct profile *profile, const bool *statics,
 				    const struct profile_frame *frame)
 {
 	const struct profile_function *function = &profile->functions[frame->function];
@@ -50,6 +90,10 @@ static enum profile_role frame_role(const struct profile *profile,
 
 	if (role > PROFILE_ROLE_PROGRAM)
 		return role;
+	if (statics[function->library] && frame->file == PROFILE_NONE &&
+	    (begins_with(function->name, libc_prefixes) ||
+	     g_strv_contains(libc_functions, function->name)))
+		return PROFILE_ROLE_RUNTIME;
 
 	const char *source = frame->file == PROFILE_NONE ? "" : profile->files[frame->file].path;
 
@@ -89,6 +133,7 @@ void store_charge_nodes(struct store *store)
 	struct charge *charges =
 		(struct charge *)g_array_set_size(store->charges, profile->node_count)->data;
 	g_autofree uint32_t *roles = ids_none(profile->frame_count);
+	g_autofree bool *statics = find_static_programs(profile);
 
 	for (size_t i = first; i < profile->node_count; i++) {
 		const struct profile_node *node = &profile->nodes[i];
@@ -97,7 +142,8 @@ void store_charge_nodes(struct store *store)
 		if (node->parent != PROFILE_NONE)
 			parent = charges[node->parent];
 		if (roles[node->frame] == PROFILE_NONE)
-			roles[node->frame] = frame_role(profile, &profile->frames[node->frame]);
+			roles[node->frame] =
+				frame_role(profile, statics, &profile->frames[node->frame]);
 		charges[i] = charge_of(profile, parent, i, roles[node->frame]);
 	}
 }

@@ -53,15 +53,34 @@ static void clear_row(gpointer row)
 	g_clear_pointer(&((struct row_spread *)row)->places, g_array_unref);
 }
 
+/* Ids rise from the process's own, and may wrap around. */
+static int by_creation(gconstpointer a, gconstpointer b, gpointer data)
+{
+	const struct profile *profile = data;
+	const struct profile_thread *left = &profile->threads[*(const uint32_t *)a];
+	const struct profile_thread *right = &profile->threads[*(const uint32_t *)b];
+	uint32_t left_age = left->tid - profile->processes[left->process].pid;
+	uint32_t right_age = right->tid - profile->processes[right->process].pid;
+
+	return (left_age > right_age) - (left_age < right_age);
+}
+
 /* A runtime starts a team's threads in the order of their numbers. */
 static void find_places(struct spreader *spreader, const GArray *threads)
 {
 	const struct profile *profile = spreader->profile;
 	g_autofree uint32_t *team_sizes = g_new0(uint32_t, profile->process_count);
+	g_autoptr(GArray) members = table_new(uint32_t);
 
 	for (uint32_t i = 0; i < profile->thread_count; i++)
 		if (store_thread(store_of(profile), i)->in_team)
-			spreader->places[i] = team_sizes[profile->threads[i].process]++;
+			table_add(members, &i);
+	g_array_sort_with_data(members, by_creation, (gpointer)profile);
+	for (size_t i = 0; i < members->len; i++) {
+		uint32_t thread = g_array_index(members, uint32_t, i);
+
+		spreader->places[thread] = team_sizes[profile->threads[thread].process]++;
+	}
 	for (size_t i = 0; i < threads->len; i++) {
 		uint32_t place = spreader->places[g_array_index(threads, uint32_t, i)];
 

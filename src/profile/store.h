@@ -164,6 +164,9 @@ void store_mark_pauses(struct store *store);
 struct decoder;
 
 struct decoder *decoder_new(struct store *store, int64_t started_unix_ns);
+
+/* The MPI rank of the recording's first process, or -1. */
+int decoder_rank(const struct decoder *decoder);
 void decoder_free(struct decoder *decoder);
 
 enum decoder_state {

@@ -36,6 +36,15 @@ static const char *parallel_name(struct counter *counter, const struct profile *
 					    : profile->libraries[function->library].name);
 }
 
+/* Equal for the entries that have equal names. */
+static uint32_t parallel_id(const struct profile *profile, uint32_t entry)
+{
+	const struct profile_function *function = profile_node_function(profile, entry);
+
+	return function->named ? profile_node_frame(profile, entry)->function
+			       : profile->function_count + function->library;
+}
+
 static void describe(struct counter *counter, const struct profile *profile,
 		     const struct profile_cell *cell, struct profile_row *row)
 {
@@ -80,7 +89,7 @@ void count_waits(struct counter *counter, const struct profile *profile)
 		uint32_t what = cell->wait == PROFILE_NONE ? PROFILE_NONE : groups[cell->wait];
 
 		if (entry != PROFILE_NONE)
-			what = profile->wait_count + profile_node_frame(profile, entry)->function;
+			what = profile->wait_count + parallel_id(profile, entry);
 		if (what == PROFILE_NONE && !cell->time.blocked_ns)
 			continue;
 

@@ -190,6 +190,31 @@ static void group_threads(struct census *census, GList *threads)
 
 /* ---- Deadlocks ---- */
 
+/* The one thread that waits for `awaited`. NULL if there is none, and `awaited` if there are more.
+ */
+static struct census_thread *sole_waiter(const struct census *census, struct census_thread *awaited)
+{
+	struct census_thread *thread, *found = NULL;
+	GHashTableIter all;
+
+	g_hash_table_iter_init(&all, census->threads);
+	while (g_hash_table_iter_next(&all, NULL, (void **)&thread))
+		if (thread->wait && thread->wait->kind == PROC_WAIT_MUTEX &&
+		    thread->wait->peer_id == awaited->thread->tid)
+			found = found ? awaited : thread;
+	return found;
+}
+
+/* The kernel has found a cycle, but does not say through whom. Where that is not clear, the thread
+ * is shown as waiting for itself. */
+static struct census_thread *closer_of_cycle(const struct census *census, pid_t tid)
+{
+	struct census_thread *refused = find_thread(census, tid);
+	struct census_thread *waiter = sole_waiter(census, refused);
+
+	return waiter && !sole_waiter(census, waiter) ? waiter : refused;
+}
+
 /* The one thread that can end this one's wait, or NULL. */
 static struct census_thread *awaited_by(const struct census *census,
 					const struct census_thread *thread)
@@ -199,6 +224,8 @@ static struct census_thread *awaited_by(const struct census *census,
 	if (!wait || (wait->kind != PROC_WAIT_MUTEX && wait->kind != PROC_WAIT_FUTEX) ||
 	    strstr(wait->text, PROFILE_WAIT_TIMED))
 		return NULL;
+	if (g_str_equal(wait->text, PROFILE_WAIT_REFUSED))
+		return closer_of_cycle(census, thread->thread->tid);
 	return find_thread(census, wait->peer_id);
 }
 

@@ -25,6 +25,7 @@ struct comparison {
 	const struct view_diff_options *options;
 	double scales[2];
 	GHashTable *builds[2]; /* the build ids of each */
+	bool job_took_longer;  /* by more than the limit: then idle time may be the cause */
 };
 
 static void change_free(gpointer pointer)
@@ -64,6 +65,16 @@ static char *function_key(const struct comparison *comparison, int side, uint32_
 	return g_strdup_printf("%s (unnamed code)", library);
 }
 
+static bool is_blameless(const struct comparison *comparison, const struct profile *profile,
+			 const struct profile_row *row)
+{
+	if (row->kind == PROFILE_ROW_IDLE)
+		return !comparison->job_took_longer;
+	if (row->library == PROFILE_NONE)
+		return row->kind != PROFILE_ROW_WORK;
+	return profile->libraries[row->library].role == PROFILE_ROLE_MARKER;
+}
+
 static void add_side(const struct comparison *comparison, int side, enum profile_by by,
 		     GHashTable *by_key, GPtrArray *changes)
 {
@@ -78,18 +89,17 @@ static void add_side(const struct comparison *comparison, int side, enum profile
 			real && by == PROFILE_BY_FUNCTION_COST
 				? function_key(comparison, side, row->function, library)
 				: g_strdup(real ? library : row->name);
-		char *key = g_strconcat(library, "\n", name, NULL);
+		bool idle = row->kind == PROFILE_ROW_IDLE;
+		char *key = g_strconcat(library, "\n", name, idle ? "\n" : "", NULL);
 		struct change *change = g_hash_table_lookup(by_key, key);
 		double margin = clock == PROFILE_CLOCK_CPU ? row->total_margin.cpu_ns
 							   : row->total_margin.wall_ns;
 
 		if (!change) {
 			change = g_new0(struct change, 1);
-			change->name = g_steal_pointer(&name);
+			change->name = g_strconcat(name, real && idle ? " [idle]" : "", NULL);
 			change->library = g_steal_pointer(&library);
-			change->blameless =
-				real ? profile->libraries[row->library].role == PROFILE_ROLE_MARKER
-				     : row->kind != PROFILE_ROW_WORK;
+			change->blameless = is_blameless(comparison, profile, row);
 			g_ptr_array_add(changes, change);
 		}
 		g_hash_table_insert(by_key, key, change);
@@ -261,13 +271,16 @@ static void print_heading(const struct view_output *out, const struct comparison
 			: "per second of recording; for runs of a fixed job, use --absolute");
 }
 
+static double length_ns(const struct profile *profile)
+{
+	return (double)MAX(profile->end_ns - profile->start_ns, 1);
+}
+
 static void set_side(struct comparison *comparison, int side, const struct profile *profile)
 {
-	double length_ns = (double)MAX(profile->end_ns - profile->start_ns, 1);
-
 	comparison->profiles[side] = profile;
 	comparison->scales[side] =
-		comparison->options->scale == VIEW_ABSOLUTE ? 1 : 1e9 / length_ns;
+		comparison->options->scale == VIEW_ABSOLUTE ? 1 : 1e9 / length_ns(profile);
 	comparison->builds[side] = g_hash_table_new(g_str_hash, g_str_equal);
 	for (size_t i = 0; i < profile->library_count; i++)
 		if (*profile->libraries[i].build_id)
@@ -278,7 +291,11 @@ static void set_side(struct comparison *comparison, int side, const struct profi
 size_t view_diff(FILE *file, const struct profile *before, const struct profile *after,
 		 const struct view_diff_options *options)
 {
-	struct comparison comparison = { .options = options };
+	struct comparison comparison = {
+		.options = options,
+		.job_took_longer = options->scale == VIEW_ABSOLUTE &&
+				   length_ns(after) > (1 + options->fail_above) * length_ns(before),
+	};
 
 	set_side(&comparison, BEFORE, before);
 	set_side(&comparison, AFTER, after);

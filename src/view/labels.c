@@ -57,7 +57,8 @@ void share_cells(struct view_grid *grid, enum view_style style, double ns, doubl
 		 double basis_ns)
 {
 	view_grid_cell(grid, style, "%s", view_percent(ns, basis_ns).text);
-	view_grid_cell(grid, VIEW_DIM, "%s", ns > 0 ? view_margin(margin_ns, basis_ns).text : "");
+	view_grid_cell(grid, VIEW_DIM, "%s",
+		       ns > 0 ? view_margin(MIN(margin_ns, basis_ns), basis_ns).text : "");
 }
 
 void time_cell(struct view_grid *grid, double ns)

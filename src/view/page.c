@@ -113,9 +113,10 @@ static json_t *threads_json(const struct profile *profile)
 				       : json_sprintf("%s %d, rank %d", process->name, process->pid,
 						      process->rank);
 
-		json_array_append_new(threads, json_pack("{ss si so sb}", "name", thread->name,
-							 "id", thread->tid, "process", name, "ran",
-							 profile->thread_ran[i]));
+		json_array_append_new(threads,
+				      json_pack("{ss si so si sb}", "name", thread->name, "id",
+						thread->tid, "process", name, "rank", process->rank,
+						"ran", profile->thread_ran[i]));
 	}
 	return threads;
 }

@@ -4,7 +4,7 @@ import pathlib
 import socket
 
 UNSUPPORTED = 77
-WRITE_CALL = 1
+READ_CALL, WRITE_CALL = 0, 1
 
 
 def _cases(program, names):
@@ -16,7 +16,7 @@ WAITS = _cases("waits", """
     woken:recv woken:accept woken:connect woken:io_getevents woken:io_uring_enter
     woken:io_getevents-batch woken:io_uring_enter-batch woken:recvmmsg woken:low-water
     woken:tty-vmin cyclic:epoll_wait timeouts timeouts:beside-a-hog timeouts-of:tcp-connect
-    """) + _cases("prompt", "tcdrain fallocate")
+    """) + _cases("prompt", "tcdrain fallocate getdents filtered-sleep")
 
 TRANSFERS = _cases("transfers", """
     pipe:write pipe:writev pipe:long-writev tcp:write tcp:writev tcp:sendmsg tcp:sendfile
@@ -26,7 +26,7 @@ TRANSFERS = _cases("transfers", """
 
 SHORTFALLS = _cases("shortfalls", """
     messages:datagram messages:seqpacket available full-pipe:nonblocking-write full-pipe:splice
-    file-limit broken-pipe reset:write reset:recv timeout:send timeout:recv""")
+    file-limit broken-pipe reset:write reset:recv timeout:send timeout:recv terminal:master""")
 
 SIGNALS = _cases("signals", """
     ignored-while-cycling ignored-while-all-wait numbered timer unmasking:sigsuspend

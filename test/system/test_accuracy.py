@@ -142,6 +142,13 @@ def test_ptrace_alone_is_right_with_one_spare_cpu(sh, realtime, spare_cpu):
     assert measurement.summary["stops"] > 500
 
 
+def test_realtime_thread_that_only_waits_takes_no_cpu_away(sh, root, realtime, spare_cpu):
+    target = realtime(CPUS[0])
+    root.run("chrt", "--fifo", "--pid", 10, target.pid)
+    Measurement(sh, target, 1.5, *FAST, "--capture", "ptrace",
+                prefix=on([CPUS[0], spare_cpu])).assert_true_shares()
+
+
 def test_ptrace_alone_is_right_with_a_priority_above_the_targets(root, realtime):
     measurement = Measurement(root, realtime(*CPUS[:2]), 1.5, *FAST, "--capture", "ptrace",
                               prefix=on(CPUS[:2]))
@@ -156,8 +163,8 @@ def test_running_threads_are_sampled_where_ptrace_is_denied(sh, build, shares):
 
 
 def test_true_share_is_inside_the_margin_95_times_in_100(sh, shares):
-    target = shares("never-resting")
-    sh.record("-p", target.pid, "-F", 499, "--rotate", "100ms", "-d", 10.5, "-o", "run.tally")
+    target = shares("brisk")
+    sh.record("-p", target.pid, "-F", 997, "--rotate", "100ms", "-d", 10.5, "-o", "run.tally")
     found, margins = [], []
     for part in range(1, 101):
         report = sh.report(f"run.{part:04}.tally", "--by", "function")
@@ -166,4 +173,4 @@ def test_true_share_is_inside_the_margin_95_times_in_100(sh, shares):
         margins.append(row(report, "second")["cpu_total_margin_s"] / cpu_s)
     inside = sum(abs(share - 0.8) <= margin for share, margin in zip(found, margins))
     assert inside >= 86
-    assert statistics.mean(margins) < 2 * 1.96 * statistics.stdev(found)
+    assert statistics.mean(margins) < 1.6 * 1.96 * statistics.stdev(found)

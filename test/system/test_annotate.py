@@ -242,6 +242,6 @@ def test_32_bit_code_is_decoded_as_such(sh):
     (("lend",), 1, "Similar names: blend"), (("nothing",), 1, "report --by function"),
     ((), 2, "name a function"), (("--context", -1, "mix"), 2, "negative"),
     (("--source-dir", "nowhere", "mix"), 1, "not a directory"),
-    (("--since", 100, "mix"), 1, "no sample passes")])
+    (("--since", 100, "mix"), 1, "past the end")])
 def test_bad_arguments_are_explained(project, arguments, status, words):
     assert words in project.shell.stacktally("annotate", *arguments, status=status).stderr

@@ -398,3 +398,21 @@ def test_a_command_keeps_its_exit_status(sh):
 ])
 def test_a_bad_request_gets_a_clear_message(sh, options, status, words):
     assert words in sh.stacktally("calls", *options, "--", "true", status=status).stderr
+
+
+def test_a_call_that_has_not_returned_is_told(sh, counted):
+    target = sh.start(counted, "wait", "moody", 1, stdin=subprocess.PIPE)
+    counter = attach(sh, target, "-e", "libc:_IO_default_uflow", "--slow", "10ms", "-d", 0.5)
+    print(file=target.stdin, flush=True)
+    notes = result_of(counter)["summary"]["notes"]
+    assert any("had not returned" in note["text"] for note in notes)
+
+
+def test_a_name_that_the_loader_resolves_is_told(sh, counted):
+    done = sh.stacktally("calls", "-e", "strlen", "-e", "work", "--", counted, "cycles", 1)
+    assert "strlen in libc.so.6 is not counted" in done.stdout
+
+
+def test_a_fork_that_called_before_it_was_found_makes_a_lower_bound(sh, counted):
+    result, _ = count(sh, "-e", "nothing", "--", counted, "lingering-fork", 10)
+    assert not row(result, "nothing")["exact"]

@@ -3,7 +3,7 @@ import json
 
 from pytest import approx
 
-from recordings import PIPE, SLEEP, Recording, synthesize
+from recordings import PIPE, PROGRESS, SLEEP, Recording, synthesize
 
 
 def cycles(sh, name, count, nav_ms=10, fetch_ms=0, aero="libaero.so.1!0x1180", build="old"):
@@ -75,3 +75,19 @@ def test_nothing_to_compare_is_an_error(sh):
     name = cycles(sh, "a", 1)
     assert "two recordings" in sh.stacktally("diff", name, status=2).stderr
     assert "no time" in sh.stacktally("diff", name, Recording().save(sh), status=1).stderr
+
+
+def test_job_that_only_sleeps_longer_fails(sh):
+    def job(name, work_ms, sleep_ms):
+        recording = Recording().run("main f", work_ms).run("main retry", sleep_ms, wait=SLEEP)
+        return recording.save(sh, name)
+
+    gate = ("diff", "--absolute", "--fail-above", 50, job("before", 400, 200))
+    assert "FAILS  retry [idle]" in sh.stacktally(*gate, job("slower", 400, 2000), status=3).stdout
+    sh.stacktally(*gate, job("leaner", 100, 500))
+
+
+def test_gate_does_not_pass_on_nothing_or_on_a_part(sh):
+    whole, cut = cycles(sh, "a", 2), Recording().run("main", 9).save(sh, last=PROGRESS)
+    sh.stacktally("diff", "--function", "nope", whole, whole, status=1)
+    sh.stacktally("diff", "--absolute", "--fail-above", 10, whole, cut, status=1)

@@ -123,3 +123,9 @@ def test_a_setuid_command(sh, root):
     program = shutil.copy("/bin/true", root.folder)
     os.chmod(program, 0o4755)
     assert "setuid" in sh.stacktally("doctor", "--", program, status=1).stdout
+
+
+def test_descendants_do_not_stand_in_for_a_refused_target(sh, root):
+    parent = root.start("sh", "-c", f"setpriv --reuid={sh.user.pw_uid} --regid={sh.user.pw_gid} "
+                        "--clear-groups sh -c 'echo ready; sleep 60'; :")
+    assert "another user" in sh.record("-p", parent.pid, "-d", 1, status=1).stderr

@@ -1,5 +1,6 @@
 """Each export, read by the tool that it is for, has the figures of `report`."""
 import collections
+import gzip
 import json
 import os
 import pty
@@ -15,6 +16,7 @@ import pytest
 import exports
 import harness
 from exports import exactly, export, function_times
+from recordings import Recording
 
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -360,3 +362,11 @@ def test_a_link_and_a_private_mode_outlast_an_export(sh):
     assert export(sh, "p.svg").is_symlink()
     assert (sh.folder / "private").read_text().startswith("<?xml")
     assert (sh.folder / "private").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["folded", "svg", "callgrind", "speedscope", "firefox", "pprof"])
+def test_an_export_tells_nothing_of_what_the_filters_leave_out(sh, name):
+    Recording().run("main libours.so!shown", 5).run("main libsecret.so!secret", 5).save(sh)
+    data = export(sh, "out", "--format", name, "--library", "libours").read_bytes()
+    data = gzip.decompress(data) if name == "pprof" else data
+    assert b"shown" in data and b"secret" not in data

@@ -155,3 +155,16 @@ def test_stranger_with_a_reused_pid_is_not_touched(root, build, rate):
     result = root.run(*namespace, build("harm/reuse.c"), root.program, rate, status=None)
     assert_unharmed(tally_of(result.returncode, result.stdout, result.stderr))
     assert_stopped(root)
+
+
+def test_thread_whose_call_no_repair_could_finish_is_not_stopped(sh, build):
+    result = sh.record("-F", 997, "--", *harm.command(build, "shortfalls/terminal:timed", 0.5))
+    assert_unharmed(tally_of(result.returncode, result.stdout, result.stderr))
+    assert "cut one of its calls short for good" in result.stderr
+
+
+@pytest.mark.parametrize("cc, checker", [("gcc", "address"), ("clang", "address"), ("gcc", "leak")])
+def test_program_that_checks_itself_for_leaks_is_not_stopped(sh, build, cc, checker):
+    program = build("harm/prompt.c", f"-fsanitize={checker}", cc=cc)
+    result = sh.record("-F", 5000, "--", "env", "-i", program, "tcdrain", SECONDS)
+    assert "LeakSanitizer fails if it meets a tracer" in result.stderr

@@ -64,6 +64,13 @@ def test_libraries_that_alternate_at_one_address_stay_apart(sh, build, host, imp
     assert pairs == {("run_first", "hot"), ("run_second", "bad")}
 
 
+def test_a_library_overwritten_between_two_loads_gets_its_new_names(sh, build, host, impostor):
+    sh.record("-p", sh.start(host, "overwrite", plugin(build), impostor).pid, "-d", 1)
+    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
+             for stack in seen_stacks(sh) if stack[-1] == "inlined"}
+    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+
+
 def test_each_copy_of_a_library_has_its_own_load_bias(sh, build, host):
     stacks = sample(sh, host, "twice", plugin(build), samples=100)
     assert {from_main(stack) for stack, _ in stacks.most_common(2)} == {

@@ -200,6 +200,11 @@ def test_cxx_names_and_lines(sh, build, cc):
     assert (hot, "names.cc", line_of("names.cc", "the hot line")) in lines_of(sh)
 
 
+def test_inlined_lambdas_stay_apart(sh, build):
+    stacks = sample(sh, build("stacks/names.cc", cc="g++"), "lambdas", seconds=0.3)
+    assert len({stack[-1] for stack in stacks if "operator()" in stack[-1]}) == 2
+
+
 @pytest.mark.parametrize("flags", ["-O3", "-fno-inline"])
 def test_fortran_names_and_lines(sh, build, flags):
     stack = usual(sample(sh, build("stacks/names.f90", flags, cc="gfortran")))

@@ -7,6 +7,7 @@ from selenium.webdriver import Keys
 
 import browser
 import exports
+import harness
 from exports import export, unpack
 
 UNITS = {"µs": 1e-6, "ms": 1e-3, "s": 1}
@@ -167,6 +168,16 @@ def test_a_dragged_range_filters_the_page(page, real):
     assert all(ends[0] <= float(tick[:-2]) <= ends[1] for tick in page.texts("#axis span"))
     page.click("#whole")
     assert page.table("libraries") == before
+
+
+def test_a_range_has_the_shares_that_report_gives_it(page, real):
+    page.drag(0.3, 0.7)
+    since, until = (page.find(end).get_attribute("value") for end in ("#from", "#to"))
+    report = real.report("--since", since, "--until", until)
+    wall_s = harness.row(report, "libaero.so")["wall_total_s"]
+    share = 100 * wall_s / report["summary"]["active_wall_s"]
+    shown, = (found for found in page.table("libraries") if found["Library"] == "libaero.so")
+    assert float(shown["Share"].partition("%")[0]) == pytest.approx(share, abs=1)
 
 
 def test_the_timeline_stays_under_the_mouse(chromium, sh):

@@ -207,3 +207,26 @@ def test_bad_request_gets_one_message(sh, arguments, words):
     assert result.returncode in (1, 2)
     assert words in result.stderr and result.stderr.count("stacktally:") == 1
     assert not list(sh.folder.iterdir())
+
+
+def test_recorders_that_share_a_name_lose_no_file(sh):
+    recorders = [sh.spawn(sh.program, "record", "--", "sleep", 0.05) for _ in range(12)]
+    assert [recorder.wait() for recorder in recorders] == [0] * 12
+    files = list(sh.folder.iterdir())
+    assert len({sh.report(file)["summary"]["started_unix_s"] for file in files}) == len(files) == 12
+
+
+def test_standard_output_by_its_path(sh):
+    result = sh.run("sh", "-c", '"$0" record -o /dev/stdout -- echo noise | "$0" report -',
+                    sh.program)
+    assert "noise" in result.stderr
+
+
+def test_orphan_is_followed_in_the_targets_session(sh):
+    script = "echo ready; read go; (sleep 0.31 &); read end"
+    target = sh.start("sh", "-c", script, stdin=subprocess.PIPE)
+    recorder = sh.spawn(sh.program, "record", "-p", target.pid, "-d", 1)
+    wait_until((sh.folder / "stacktally.tally").exists, "sampling has begun")
+    print("go", file=target.stdin, flush=True)
+    assert recorder.wait() == 0
+    assert row(sh.report("--by", "process"), "sleep")["wall_total_s"] > 0.2

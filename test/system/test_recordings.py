@@ -130,3 +130,38 @@ def test_example_takes_at_most_16_bytes_a_sample(sh, example):
     sh.record("-p", launcher.pid, "-d", 4, "-F", 997)
     size = (sh.folder / "stacktally.tally").stat().st_size
     assert size <= 16 * sh.report()["summary"]["samples"]
+
+
+def test_empty_file_among_several_and_data_after_the_end_are_told(sh):
+    name = Recording().run("main", 5).save(sh)
+    (sh.folder / "empty").touch()
+    (sh.folder / "twice").write_bytes(2 * (sh.folder / name).read_bytes())
+    assert "empty is empty" in sh.stacktally("report", "empty", name).stderr
+    assert "goes on after the end" in sh.stacktally("report", "twice").stderr
+
+
+def test_rank_of_an_earlier_run_is_told(sh):
+    for rank, started_s in enumerate([100, 100, 50]):
+        recording = Recording(started_s=started_s)
+        recording.run("main", 900, recording.thread(rank=rank)).save(sh, f"stacktally.{rank}.tally")
+    assert "ranks of different runs?" in sh.stacktally("report").stdout
+    assert not sh.report("stacktally.0.tally", "stacktally.1.tally")["summary"]["notes"]
+
+
+def test_team_is_numbered_in_the_order_of_creation(sh):
+    recording = Recording()
+    for tid, ms in (103, 90), (100, 10), (101, 20), (102, 30):
+        recording.run("main libgomp.so.1!GOMP_parallel app!work", ms, recording.thread(tid=tid))
+    report = sh.report(recording.save(sh), "--by", "function")
+    assert row(report, "work")["team_total_slowest"] == 3
+
+
+def test_sleep_of_a_rank_is_its_work(sh):
+    for rank in range(2):
+        recording = Recording()
+        thread = recording.thread(rank=rank)
+        recording.run("main solve", 110 - 10 * rank, thread)
+        recording.run("main retry", 1 + 900 * rank, thread, wait=recordings.SLEEP)
+        recording.run("main libmpi.so.40!PMPI_Barrier", 900 - 890 * rank, thread)
+        recording.save(sh, f"stacktally.{rank}.tally")
+    assert "The slowest is rank 1" in sh.stacktally("report").stdout

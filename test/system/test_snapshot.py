@@ -54,6 +54,8 @@ def test_text_is_short_however_many_threads_there_are(sh, build):
 
 def test_each_of_many_threads_has_its_own_wait(sh, build):
     crowd = start_crowd(sh, build, 400, "pipes")
+    # They also sleep in pipe(), while the kernel grows their table of descriptors.
+    wait_until(lambda: harm.sleeping_calls(crowd.pid).count(str(harm.READ_CALL)) == 400, "all read")
     parked = snapshots.take(sh, crowd.pid)["groups"][-1]
     assert [thread["wait"]["peer_id"] for thread in parked["threads"]] == [crowd.pid] * 400
 
@@ -112,6 +114,11 @@ def test_a_deadlock_through_shared_memory_spans_processes(sh, build):
     assert deadlock["confirmed"]
     assert {thread["pid"] for thread in deadlock["threads"]} == set(harm.family(locks.pid))
     assert all(f"{sh.folder}/bus+0x" in thread["wait"]["text"] for thread in deadlock["threads"])
+
+
+def test_a_deadlock_that_the_kernel_has_refused(sh, build):
+    (deadlock,) = snapshots.take(sh, start_locks(sh, build, "inheriting", 3).pid)["deadlocks"]
+    assert {thread["name"] for thread in deadlock["threads"]} == {"audit", "transfer"}
 
 
 def test_a_thread_that_locks_twice_is_a_deadlock(sh, build):

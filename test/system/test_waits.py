@@ -21,7 +21,7 @@ FUTEXES = {
     "impostor": ("futex", "waiting on futex lookalike"),
     "condition": ("futex", "waiting on condition variable work_arrived"),
     "semaphore": ("semaphore", "waiting on semaphore free_slots"),
-    "rwlock": ("futex", "locking read-write lock table_lock"),
+    "rwlock": ("mutex", "locking read-write lock table_lock"),
     "joining": ("futex", 'joining thread {pid} "waiter"'),
 }
 WAITS = FUTEXES | {
@@ -178,3 +178,10 @@ def test_a_disk_wait_is_told_apart(sh, build):
     if sh.run("stat", "-f", "-c", "%T", ".").stdout.strip() in ("tmpfs", "ramfs"):
         pytest.skip("the kernel keeps the temporary folder in memory, so nothing waits for a disk")
     assert f"disk: flushing {sh.folder}/journal" in recorded_waits(sh, build, "sync", "save")
+
+
+@pytest.mark.parametrize("cc", ["gcc", "musl-gcc"])
+def test_a_static_programs_wait_is_charged_to_its_own_code(sh, build, cc):
+    sh.record("-p", sh.start(build("waits/requests.c", "-static", cc=cc), "popen").pid, "-d", 0.5)
+    waits = sh.report("--by", "wait", "--process", "requests")["rows"]
+    assert max(waits, key=lambda r: r["wall_total_s"])["function"] == "fetch"

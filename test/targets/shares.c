@@ -74,6 +74,14 @@ static void never_resting(void)
 	cycle(2 * MS, 8 * MS);
 }
 
+static void brisk(void)
+{
+	long start_ns = clock_ns(CLOCK_MONOTONIC);
+
+	first(start_ns + 200 * US);
+	second(start_ns + MS);
+}
+
 static void light_cycle(void)
 {
 	cycle(1400 * US, 600 * US);
@@ -120,7 +128,7 @@ static const struct pattern {
 } patterns[] = {
 	{ "never-resting", { never_resting } }, { "mixed", { spinner, flicker } },
 	{ "light", { light_cycle } },		{ "calls", { frequent_calls } },
-	{ "realtime", { realtime_cycle } },
+	{ "realtime", { realtime_cycle } },	{ "brisk", { brisk } },
 };
 
 static void *work(void *step)

@@ -80,10 +80,11 @@ export function libraryColumn({ profile }, funcOf) {
  * @param {number} thread
  */
 export function threadButton(store, thread) {
-  const { name, id, process } = store.profile.threads[thread];
+  const { name, id, process, rank } = store.profile.threads[thread];
   const chosen = store.state.thread === thread;
   const toggle = () => store.update({ thread: chosen ? NONE : thread });
-  const made = button("link", toggle, name, element("span", "faint", ` ${id}`));
+  const label = rank < 0 ? ` ${id}` : ` ${id}, rank ${rank}`;
+  const made = button("link", toggle, name, element("span", "faint", label));
   made.title = `Thread ${id} of ${process}`;
   return setPressed(made, chosen);
 }

@@ -38,7 +38,7 @@
  * @property {{path: string, problem: string}[]} files
  * @property {Record<number, string>} source By site.
  * @property {{name: string, func: number, idle: boolean}[]} waits
- * @property {{name: string, id: number, process: string, ran: boolean}[]} threads
+ * @property {{name: string, id: number, process: string, rank: number, ran: boolean}[]} threads
  */
 
 /** @typedef {Awaited<ReturnType<typeof loadProfile>>} Profile */

@@ -15,12 +15,17 @@ export function allIdle(profile) {
 
 /**
  * @param {Profile} profile
- * @param {State} state
- * @param {number} thread
+ * @param {State["range"]} range
  */
-function threadCounts(profile, state, thread) {
-  if (state.thread !== NONE) return thread === state.thread;
-  return state.idle || profile.threads[thread].ran;
+function threadsThatRan({ threads, spans }, range) {
+  return threads.map(({ ran }, thread) => {
+    if (!range) return ran;
+    for (let span = spans.first[thread]; span < spans.first[thread + 1]; span++) {
+      const inside = spans.end[span] >= range[0] && spans.start[span] < range[1];
+      if (inside && spans.cpu[span] + spans.runnable[span] > 0) return true;
+    }
+    return false;
+  });
 }
 
 /**
@@ -30,7 +35,10 @@ function threadCounts(profile, state, thread) {
  */
 function weighCells(profile, state) {
   const { cells, spans } = profile;
-  const counts = profile.threads.map((_, thread) => threadCounts(profile, state, thread));
+  const ran = threadsThatRan(profile, state.range);
+  const noneRan = !ran.includes(true);
+  const counts = ran.map((itRan, thread) =>
+    (state.thread === NONE ? state.idle || itRan || noneRan : thread === state.thread));
   if (!state.range && counts.every(Boolean)) return cells;
 
   const column = () => new Float64Array(cells.thread.length);

@@ -212,6 +212,16 @@ static void run_child(long count)
 	calls = count;
 }
 
+static void run_lingering_child(long count)
+{
+	if (fork() == 0) {
+		repeat(nothing, 0, count, 0);
+		usleep(200000);
+		_exit(0);
+	}
+	wait(NULL);
+}
+
 /* The libraries take turns at one address. Only the first one's calls are reported. */
 static void run_plugins(long rounds, long count, char **paths)
 {
@@ -272,6 +282,8 @@ int main(int argc, char **argv)
 		run_threads(3, count);
 	else if (strcmp(name, "fork") == 0)
 		run_child(count);
+	else if (strcmp(name, "lingering-fork") == 0)
+		run_lingering_child(count);
 	else if (strcmp(name, "plugins") == 0)
 		run_plugins(count, atol(argv[3]), argv + 4);
 	else if (strcmp(name, "hot") == 0)

@@ -65,6 +65,20 @@ static void available(const char *unused)
 	}
 }
 
+/* VMIN is for the slave's reads only. With it, these wait for VTIME after their last byte. */
+static void terminal(const char *side)
+{
+	bool master = strcmp(side, "master") == 0;
+	int ends[2];
+
+	open_pty(ends, 40, master ? 0 : 1);
+	while (running()) {
+		MUST(write(ends[!master], pattern, 10));
+		work();
+		expect("read", read(ends[master], buffer, 100), 10);
+	}
+}
+
 /* These stop where the pipe is full. */
 static void full_pipe(const char *call)
 {
@@ -197,7 +211,7 @@ int main(int argc, char **argv)
 		{ "messages", messages },	{ "available", available },
 		{ "full-pipe", full_pipe },	{ "file-limit", file_limit },
 		{ "broken-pipe", broken_pipe }, { "reset", reset },
-		{ "timeout", timeout },
+		{ "timeout", timeout },		{ "terminal", terminal },
 	};
 
 	return harm_main(argc, argv, cases, COUNT(cases));

@@ -108,6 +108,24 @@ FRAME static void alternate(char **paths)
 	}
 }
 
+/* The file keeps its inode. It is loaded again so soon that hardly a sample falls in between. */
+FRAME static void overwrite(char **paths)
+{
+	ready();
+	for (int i = 0; forever; i = !i) {
+		int from = open(paths[i], O_RDONLY), to = creat("libplugin.so", 0700);
+
+		sendfile(to, from, NULL, 1 << 30);
+		close(from);
+		close(to);
+
+		void *library = dlopen("./libplugin.so", RTLD_NOW);
+
+		run_for(i ? run_second : run_first, entry_of(library), 150);
+		dlclose(library);
+	}
+}
+
 /* Each child loads the library, works for 20 ms and is gone. */
 FRAME static void fork_children(const char *path)
 {
@@ -132,6 +150,8 @@ int main(int argc, char **argv)
 		enter_namespaces();
 	if (strcmp(how, "alternate") == 0) {
 		alternate(argv + 2);
+	} else if (strcmp(how, "overwrite") == 0) {
+		overwrite(argv + 2);
 	} else if (strcmp(how, "children") == 0) {
 		fork_children(argv[2]);
 	} else if (strcmp(how, "memfd") == 0) {

@@ -29,9 +29,22 @@ template <typename T> struct Kalman {
 };
 } // namespace nav
 
-int main()
+template <typename Work> FRAME static void repeat(Work work)
+{
+	for (int i = 0; i < 100; i++)
+		work();
+}
+
+int main(int argc, char **)
 {
 	ready();
+	while (argc > 1) {
+		repeat([] { WORK(); });
+		repeat([] {
+			WORK();
+			STAY();
+		});
+	}
 	nav::Kalman<double>().update(1, "");
 	return 0;
 }

@@ -1,9 +1,9 @@
 /*
- * Usage: locks threads|processes|timed|self|contended
+ * Usage: locks threads|processes|timed|inheriting|self|contended
  *
  * Two parties take two mutexes in opposite orders: threads, processes through shared memory, or
- * threads of which one will give up. With `self` one thread locks twice. With `contended` nothing
- * is wrong: four threads pass one mutex around.
+ * threads of which one will give up, or threads that inherit priorities. With `self` one thread
+ * locks twice. With `contended` nothing is wrong: four threads pass one mutex around.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -74,12 +74,24 @@ static void map_bus(void)
 	pthread_barrier_init(&bus->both_hold, &barrier, 2);
 }
 
+static void inherit_priorities(void)
+{
+	pthread_mutexattr_t attributes;
+
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
+	pthread_mutex_init(accounts, &attributes);
+	pthread_mutex_init(journal, &attributes);
+}
+
 int main(int argc, char **argv)
 {
 	pthread_t thread;
 
 	mode = argv[argc - 1];
 	map_bus();
+	if (strcmp(mode, "inheriting") == 0)
+		inherit_priorities();
 	puts("ready");
 	fflush(stdout);
 	if (strcmp(mode, "processes") == 0) {
