@@ -314,6 +314,7 @@ struct profile {
 	uint64_t start_ns, end_ns;	  /* the time that the cells cover */
 	uint64_t recorded_ns;		  /* the sum of the recordings' lengths */
 	size_t recordings, cut_recordings;
+	size_t libraries_named_later; /* from debug files that the recording did not have */
 	struct profile_totals totals;
 
 	const struct profile_library *libraries;

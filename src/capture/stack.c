@@ -16,6 +16,7 @@
 #define REHEARSAL_BYTES 4096
 
 #define SIGNAL_FRAME_SEARCH_BYTES (64 * 1024)
+#define MAX_GUARD_BYTES (1024 * 1024)
 
 /* The unwinder may read the words at the first stack pointer. */
 #define MAIN_STACK_SLACK 64
@@ -25,7 +26,7 @@ static bool has_guard_below(const struct proc_maps *maps, const struct proc_mapp
 	struct proc_mapping below;
 
 	return proc_maps_find(maps, PROC_MAPS_AT, mapping->start - 1, &below, NULL) &&
-	       below.protection == PROT_NONE && below.end - below.start <= 1024 * 1024;
+	       below.protection == PROT_NONE && below.end - below.start <= MAX_GUARD_BYTES;
 }
 
 static void find_extent(const struct space_facts *facts, uint64_t sp, uint64_t thread_block,
@@ -84,6 +85,18 @@ static struct stack_region copy_region(const struct tracer *tracer, const struct
 	return (struct stack_region){ start, copied, buffer };
 }
 
+/* An overflow leaves the stack pointer below the stack, or in its guard. */
+static uint64_t first_readable(const struct proc_maps *maps, uint64_t sp)
+{
+	struct proc_mapping mapping = { .end = sp };
+
+	while (maps && mapping.end - sp < MAX_GUARD_BYTES &&
+	       proc_maps_find(maps, PROC_MAPS_NEXT, mapping.end, &mapping, NULL))
+		if (mapping.protection & PROT_READ)
+			return mapping.start < sp + MAX_GUARD_BYTES ? MAX(mapping.start, sp) : sp;
+	return sp;
+}
+
 void stack_copy(struct tracer *tracer, struct thread *thread, uint64_t thread_block,
 		struct snapshot *snapshot)
 {
@@ -112,6 +125,7 @@ void stack_copy(struct tracer *tracer, struct thread *thread, uint64_t thread_bl
 	if (interrupted) {
 		struct stack_extent home = { 0 };
 
+		interrupted = first_readable(facts->maps, interrupted);
 		find_extent(facts, interrupted, thread_block, &home);
 		snapshot->regions[1] = copy_region(tracer, thread, &home, interrupted,
 						   tracer->stack_buffer + first.size);

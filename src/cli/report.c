@@ -137,6 +137,10 @@ int cli_report(int argc, char **argv)
 	struct profile *profile = cli_read(&request.reading, argv + 1, argc - 1,
 					   request.slow ? PROFILE_STAYS : PROFILE_CELLS);
 
+	if (request.reading.search.debug_dirs && !profile->libraries_named_later)
+		cli_warn(
+			"no file in --debug-dir adds anything to the recording\n"
+			"  Its build id must be one of those in report --by library --format json.");
 	if (request.slow && !request.by && has_models(profile))
 		options.by = PROFILE_BY_LIBRARY;
 	if (request.tree)

@@ -118,6 +118,7 @@ static struct image *better_image(struct store *store, uint32_t id)
 		if (!same || (!has.lines && (!has.symbols || state->recorded & FORMAT_HAS_SYMBOLS)))
 			g_clear_pointer(&state->image, image_unref);
 	}
+	store->profile.libraries_named_later += state->image != NULL;
 	return state->image;
 }
 

@@ -92,6 +92,7 @@ def test_a_late_debug_file_for_a_library_without_a_build_id(sh, build, frames_in
     assert usual(seen_stacks(sh, "--debug-dir", "partner"))[-3:] == HOT
     split_off(sh, plugin(build, flag, "-DHOT=bad"), sh.folder / "partner" / "plugin.debug")
     assert usual(seen_stacks(sh, "--debug-dir", "partner"))[-2:] == nameless(build, flag)
+    assert "adds anything" in sh.stacktally("report", "--debug-dir", "partner").stderr
 
 
 def test_the_c_library_has_lines_on_request(sh, build, frames_in):

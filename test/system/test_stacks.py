@@ -56,6 +56,11 @@ def test_a_handler_leads_to_the_function_it_interrupted(sh, shapes, shape, handl
     assert in_order(stack, "faulting", *handlers, leaf)
 
 
+def test_the_handler_of_a_stack_overflow_leads_to_main(sh, shapes):
+    stack = from_main(usual(sample_in_state(sh, "asleep", shapes, "overflowing")))
+    assert in_order(stack, "overflowing", "overflow", "overflow", "last_handler")
+
+
 @pytest.mark.parametrize("state, leaf", STATES)
 @pytest.mark.parametrize("cc, flags", [("musl-gcc", ()), ("musl-gcc", ("-static",)),
                                        ("gcc", ("-m32",))])

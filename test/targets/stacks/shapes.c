@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -122,6 +123,28 @@ FRAME static void recurse(int depth)
 	STAY();
 }
 
+FRAME static void overflow(int depth)
+{
+	volatile char locals[3000];
+
+	locals[0] = 0;
+	if (depth > 0)
+		overflow(depth + 1 + locals[0]);
+	STAY();
+}
+
+FRAME static void overflowing(void)
+{
+	static char stack[1 << 17];
+
+	setrlimit(RLIMIT_STACK, &(struct rlimit){ 1 << 20, 1 << 20 });
+	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
+	sigaction(SIGSEGV,
+		  &(struct sigaction){ .sa_handler = last_handler, .sa_flags = SA_ONSTACK }, NULL);
+	overflow(1);
+	STAY();
+}
+
 FRAME static void deep(void)
 {
 	recurse(10000);
@@ -221,6 +244,7 @@ static const struct {
 	{ "in_handler", in_handler },
 	{ "in_two_handlers", in_two_handlers },
 	{ "on_alternate_stack", on_alternate_stack },
+	{ "overflowing", overflowing },
 	{ "deep", deep },
 	{ "frames_35", frames_35 },
 	{ "large_frame", large_frame },
