@@ -25,6 +25,21 @@ def sibling(rig):
           ("", "signals", "EINTR in the sibling"), counts(rig, "signals/sibling", "altered"))
 
 
+def control(rig):
+    table("recvmsg of 1 MiB with MSG_WAITALL and room for descriptors, on a Unix socket",
+          ("", "calls", "short"), counts(rig, "transfers/wait-all:with-control", "altered"))
+
+
+def leaks(rig):
+    program = rig.build("harm/prompt.c", "-fsanitize=address")
+    loop = 'for i in {1..300}; do "$0" tcdrain 0.002 >/dev/null 2>&1; echo $?; done'
+    rows = []
+    for capture, hz in SETTINGS:
+        statuses = sampled(rig, capture, hz, "bash", "-c", loop, program).split()
+        rows.append((f"{capture}, {hz} Hz", len(statuses), len(statuses) - statuses.count("0")))
+    table("A program with LeakSanitizer", ("", "runs", "failed"), rows)
+
+
 def timeouts(rig):
     table("Timed waits of every kind", ("", "waits", "twice as long"),
           counts(rig, "waits/timeouts", "late"))
@@ -48,4 +63,4 @@ def setuid(rig):
 
 
 if __name__ == "__main__":
-    main(__doc__, sibling, timeouts, setuid)
+    main(__doc__, sibling, control, leaks, timeouts, setuid)

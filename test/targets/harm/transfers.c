@@ -304,8 +304,13 @@ static long receive_all(int fd, const char *call)
 {
 	struct iovec parts[9];
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = COUNT(parts) };
+	char control[64];
 	long result;
 
+	if (strcmp(call, "with-control") == 0) {
+		message.msg_control = control;
+		message.msg_controllen = sizeof(control);
+	}
 	if (strcmp(call, "recv") == 0)
 		return or_errno(recv(fd, buffer, BLOCK, MSG_WAITALL));
 	split(parts, COUNT(parts), buffer);
@@ -321,7 +326,10 @@ static void wait_all(const char *call)
 	int ends[2];
 
 	pattern_fill();
-	open_tcp(ends);
+	if (strcmp(call, "with-control") == 0)
+		MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	else
+		open_tcp(ends);
 	writer = fork_child();
 	if (writer == 0)
 		while (true)
