@@ -145,6 +145,9 @@ def main():
     parser.add_argument("--capture", default="ptrace")
     options = parser.parse_args()
     print(f"seed {options.seed}", flush=True)
+
+    # A background job inherits SIGINT ignored, and a profiler that is just starting would miss it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="stacktally-stress-") as folder:
         os.chmod(folder, 0o755)
         totals = run(pathlib.Path(folder), options)
