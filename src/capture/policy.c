@@ -199,6 +199,14 @@ static bool reads_timed_terminal(const struct thread *thread, const struct proc_
 }
 
 /* remainder.c says why recvmsg() and sendmmsg() can stay short. */
+void policy_weigh_call(struct thread *thread, const struct arch_syscall *row,
+		       const struct arch_call *call)
+{
+	thread->evidence.makes_fragile_calls |= row->transfer == ARCH_TRANSFER_MESSAGE &&
+						row->wait == ARCH_WAIT_READ &&
+						call->arg[row->msg_flags] & MSG_WAITALL;
+}
+
 void policy_weigh_sleep(const struct tracer *tracer, struct thread *thread,
 			const struct proc_wait *wait)
 {
@@ -210,12 +218,13 @@ void policy_weigh_sleep(const struct tracer *tracer, struct thread *thread,
 
 	const struct arch_syscall *row = arch_syscall_find(call);
 
-	thread->evidence.makes_fragile_calls =
-		row && ((row->interrupt == ARCH_INTERRUPT_BREAKS && wait->state == 'S') ||
-			(row->transfer == ARCH_TRANSFER_MESSAGE && row->wait == ARCH_WAIT_READ &&
-			 call->arg[row->msg_flags] & MSG_WAITALL) ||
-			(row->transfer == ARCH_TRANSFER_MESSAGES && row->wait == ARCH_WAIT_WRITE) ||
-			reads_timed_terminal(thread, wait));
+	if (!row)
+		return;
+	policy_weigh_call(thread, row, call);
+	thread->evidence.makes_fragile_calls |=
+		(row->interrupt == ARCH_INTERRUPT_BREAKS && wait->state == 'S') ||
+		(row->transfer == ARCH_TRANSFER_MESSAGES && row->wait == ARCH_WAIT_WRITE) ||
+		reads_timed_terminal(thread, wait);
 }
 
 /* The signals that would make the sibling's call fail. A futex wait is taken up again by the C

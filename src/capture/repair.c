@@ -263,6 +263,7 @@ static bool begin(struct tracer *tracer, struct thread *thread, struct stop *sto
 	cut->row = arch_syscall_find(&cut->call);
 	if (!cut->row || cut->row->interrupt == ARCH_INTERRUPT_BREAKS)
 		return false;
+	policy_weigh_call(thread, cut->row, &cut->call);
 
 	if (cut->done == -EINTR && cut->row->interrupt != ARCH_INTERRUPT_RESUMES) {
 		restart_call(tracer, thread, stop);

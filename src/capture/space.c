@@ -38,6 +38,7 @@
 struct code {
 	struct proc_mapping mapping;
 	uint32_t file;
+	bool permanent;	    /* only an exec replaces it */
 	uint64_t confirmed; /* the last confirmation that asked about it */
 };
 
@@ -57,7 +58,8 @@ struct pages {
 struct space {
 	struct space_facts facts;
 	struct proc_maps *maps;
-	GArray *code; /* of struct code, ascending */
+	GArray *code;			 /* of struct code, ascending */
+	uint64_t loose_start, loose_end; /* around all of it that is not permanent */
 
 	int statm_fd;
 	struct pages pages, scanned_pages;
@@ -67,6 +69,7 @@ struct space {
 	uint64_t scanned_ns, scan_cost_ns, executed_ns;
 	uint64_t confirmations;
 	unsigned questions; /* in the present one */
+	uint64_t asked_ns;  /* when the kernel was last asked for want of any */
 
 	struct vacancy vacancies[VACANCIES];
 	size_t vacancy_count;
@@ -170,6 +173,14 @@ static void send_code(struct tracer *tracer, pid_t pid, const GArray *code)
 	hurry_news(tracer);
 }
 
+static bool is_permanent(const struct space *space, const struct proc_mapping *mapping,
+			 const char *path)
+{
+	return space->code_start - mapping->start < mapping->end - mapping->start ||
+	       g_str_has_suffix(path, "/libc.so.6") || strstr(path, "/ld-linux") ||
+	       g_str_equal(path, "[vdso]");
+}
+
 /* Returns whether the list differs from the space's. */
 static bool list_code(struct tracer *tracer, const struct thread *thread, GArray *list)
 {
@@ -187,6 +198,7 @@ static bool list_code(struct tracer *tracer, const struct thread *thread, GArray
 		    old->mapping.end == entry.mapping.end &&
 		    !files_overwritten(tracer->files, old->file)) {
 			entry.file = files_retain(tracer->files, old->file);
+			entry.permanent = old->permanent;
 		} else {
 			uint64_t start = entry.mapping.start;
 
@@ -195,6 +207,7 @@ static bool list_code(struct tracer *tracer, const struct thread *thread, GArray
 				break;
 			entry.file =
 				files_acquire(tracer, thread, space->maps, &entry.mapping, path);
+			entry.permanent = is_permanent(space, &entry.mapping, path);
 			if (g_str_equal(path, "[vdso]")) {
 				space->facts.vdso_start = entry.mapping.start;
 				space->facts.vdso_end = entry.mapping.end;
@@ -239,6 +252,19 @@ static bool has_asan_shadow(const struct proc_maps *maps)
 	       mapping.start == ARCH_ASAN_SHADOW;
 }
 
+static void bound_loose_code(struct space *space)
+{
+	space->loose_start = space->loose_end = 0;
+	for (guint i = 0; i < space->code->len; i++) {
+		const struct code *code = &g_array_index(space->code, struct code, i);
+
+		if (!code->permanent) {
+			space->loose_start = space->loose_start ?: code->mapping.start;
+			space->loose_end = code->mapping.end;
+		}
+	}
+}
+
 static void rescan(struct tracer *tracer, struct thread *thread)
 {
 	struct space *space = thread->process->space;
@@ -272,6 +298,7 @@ static void rescan(struct tracer *tracer, struct thread *thread)
 	}
 	release_code(tracer, space->code);
 	space->code = list;
+	bound_loose_code(space);
 	space->scan_cost_ns = now_ns() - began_ns;
 }
 
@@ -356,23 +383,24 @@ static bool any_address(struct space *space, const struct snapshot *snapshot, ui
 	return false;
 }
 
-struct inquiry {
-	struct files *files;
-	const struct code *exempt;
-};
-
-static bool is_stale(struct space *space, uint64_t address, const void *data)
+static bool has_changed(struct space *space, const struct code *code, uint64_t address,
+			struct files *files)
 {
-	const struct inquiry *inquiry = data;
-	struct code *code = code_at(space->code, address);
 	struct proc_mapping now;
 
-	if (!code || code == inquiry->exempt || code->confirmed == space->confirmations ||
+	return !proc_maps_find(space->maps, PROC_MAPS_AT, address, &now, NULL) ||
+	       !same_code(&code->mapping, &now) || files_overwritten(files, code->file);
+}
+
+static bool is_stale(struct space *space, uint64_t address, const void *tracer)
+{
+	struct code *code = code_at(space->code, address);
+
+	if (!code || code->permanent || code->confirmed == space->confirmations ||
 	    (++space->questions > MAX_QUESTIONS && !space->vacated_ns))
 		return false;
 	code->confirmed = space->confirmations;
-	return !proc_maps_find(space->maps, PROC_MAPS_AT, address, &now, NULL) ||
-	       !same_code(&code->mapping, &now) || files_overwritten(inquiry->files, code->file);
+	return has_changed(space, code, address, ((const struct tracer *)tracer)->files);
 }
 
 static bool is_inside(struct space *space G_GNUC_UNUSED, uint64_t address, const void *data)
@@ -382,32 +410,36 @@ static bool is_inside(struct space *space G_GNUC_UNUSED, uint64_t address, const
 	return address >= vacancy->start && address < vacancy->end;
 }
 
-static bool needs_rescan(const struct tracer *tracer, struct space *space,
+static bool needs_rescan(const struct tracer *tracer, const struct thread *thread,
 			 const struct snapshot *snapshot)
 {
+	struct space *space = thread->process->space;
 	uint64_t pc = snapshot->regs.value[ARCH_REG_PC];
+	const struct code *innermost = code_at(space->code, pc);
 
-	if (!space->maps || !code_at(space->code, pc))
+	if (!space->maps || !innermost)
 		return true;
 	if (!proc_maps_are_live(space->maps))
 		return is_unsettled(tracer, space, now_ns());
 	space->confirmations++;
 	space->questions = 0;
+	if (space->loose_end &&
+	    any_address(space, snapshot, space->loose_start, space->loose_end, is_stale, tracer))
+		return true;
 
-	/* Only an exec replaces the program's own code, and any one question shows that. */
-	const struct inquiry others = { tracer->files, code_at(space->code, space->code_start) };
-	const struct code *code = (const struct code *)space->code->data;
-
-	return any_address(space, snapshot, code[0].mapping.start,
-			   code[space->code->len - 1].mapping.end, is_stale, &others) ||
-	       (!space->questions && is_stale(space, pc, &(struct inquiry){ tracer->files, NULL }));
+	/* Any one question also shows an exec, which a thread that only computes has not made. */
+	if (space->questions || (thread_is_computing(tracer, thread) &&
+				 thread->prepared_ns - space->asked_ns < RECHECK_NS))
+		return false;
+	space->asked_ns = thread->prepared_ns;
+	return has_changed(space, innermost, pc, tracer->files);
 }
 
 bool space_confirm(struct tracer *tracer, struct thread *thread, const struct snapshot *snapshot)
 {
 	struct space *space = thread->process->space;
 
-	if (needs_rescan(tracer, space, snapshot))
+	if (needs_rescan(tracer, thread, snapshot))
 		rescan(tracer, thread);
 
 	/* A stop waits for an exec to end, and then finds the thread in the new program. */

@@ -468,7 +468,9 @@ void policy_choose_source(struct tracer *tracer, struct thread *thread);
 /* Weighs a stop that found the thread on a CPU. False if the sample is not to be believed. */
 bool policy_weigh_stop(struct tracer *tracer, struct thread *thread, bool in_call);
 
-/* Finds out whether the thread sleeps in a call that no repair could make whole. */
+/* Each finds out whether the thread is in a call that no repair could make whole. */
+void policy_weigh_call(struct thread *thread, const struct arch_syscall *row,
+		       const struct arch_call *call);
 void policy_weigh_sleep(const struct tracer *tracer, struct thread *thread,
 			const struct proc_wait *wait);
 

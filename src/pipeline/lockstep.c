@@ -10,7 +10,7 @@
 /* The mean follows a thread through its long phases, which sampling cannot get wrong. */
 #define MEAN_SAMPLES 64
 
-#define MAX_FRAMES 64
+#define MAX_FRAMES 16
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 static void add_vector(float point[LOCKSTEP_AXES], uint64_t part)
