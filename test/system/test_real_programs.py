@@ -78,6 +78,9 @@ def assert_agrees(frames, theirs):
             ours = ours[:names.index(special)]
     if any(name.startswith("runtime.") for name in names):
         theirs = theirs[:len(ours)]
+    # It stops at the end of clone(), which has no unwind entry.
+    if names[0].lstrip("_") in ("clone", "clone3") and len(theirs) == 1:
+        ours = ours[:1]
     # It also gives a thread that is just starting a caller at an unmapped address.
     assert ours == [frame for frame in theirs if frame], names
 
