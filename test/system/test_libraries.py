@@ -66,8 +66,9 @@ def test_libraries_that_alternate_at_one_address_stay_apart(sh, build, host, imp
 
 def test_a_library_overwritten_between_two_loads_gets_its_new_names(sh, build, host, impostor):
     sh.record("-p", sh.start(host, "overwrite", plugin(build), impostor).pid, "-d", 1)
+    # A sample whose file is overwritten before it is unwound has no callers.
     pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for stack in seen_stacks(sh) if stack[-1] == "inlined"}
+             for stack in seen_stacks(sh) if stack[-1] == "inlined" and stack[0] != "[cut]"}
     assert pairs == {("run_first", "hot"), ("run_second", "bad")}
 
 
