@@ -2,7 +2,20 @@
 
 #include <glib.h>
 #include <stacktally/proc/files.h>
+#include <string.h>
 #include <unistd.h>
+
+size_t proc_page_entries(int pagemap_fd, uint64_t start, uint64_t end,
+			 uint64_t entries[PROC_PAGES_AT_ONCE])
+{
+	const uint64_t page = (uint64_t)getpagesize();
+	const size_t count = MIN((end - start) / page, PROC_PAGES_AT_ONCE);
+	const size_t size = count * sizeof(*entries);
+
+	memset(entries, 0xff, size);
+	return pread(pagemap_fd, entries, size, (off_t)(start / page * sizeof(*entries))) ? count
+											  : 0;
+}
 
 struct proc_pages proc_pages(int *fd, int keep_below, pid_t pid, pid_t tid)
 {

@@ -128,29 +128,38 @@ bool patch_check_process(pid_t pid, struct patch_refusal *refusal)
 	       refuse(refusal, pid, PATCH_NAMESPACE, "");
 }
 
+static bool page_differs(pid_t tid, const struct proc_mapping *mapping, int file_fd, uint64_t at,
+			 patch_excuse *is_excused, void *data)
+{
+	const size_t page = (size_t)getpagesize();
+	g_autofree char *found = g_malloc(page), *wanted = g_malloc(page);
+	ssize_t size = pread(file_fd, wanted, page, (off_t)(mapping->offset + at - mapping->start));
+
+	if (proc_read_memory(tid, at, found, page) < page)
+		return false;
+	for (ssize_t i = 0; i < size; i++)
+		if (found[i] != wanted[i] && !is_excused(data, at + (uint64_t)i))
+			return true;
+	return false;
+}
+
 /* Only a page that has been written to can differ, and reading the others would fault them in. */
 static bool differs(pid_t tid, const struct proc_mapping *mapping, int file_fd,
 		    patch_excuse *is_excused, void *data)
 {
 	const size_t page = (size_t)getpagesize();
-	g_autofree char *found = g_malloc(page), *wanted = g_malloc(page);
 	int pagemap_fd = proc_open(tid, 0, "pagemap", O_RDONLY);
+	uint64_t entries[PROC_PAGES_AT_ONCE];
 	bool different = false;
-	uint64_t entry;
+	size_t count = 1;
 
-	for (uint64_t at = mapping->start; at < mapping->end && !different; at += page) {
-		if (pread(pagemap_fd, &entry, sizeof(entry), (off_t)(at / page * sizeof(entry))) <=
-			    0 ||
-		    !(entry & PROC_PAGE_IN_USE) || entry & PROC_PAGE_OF_FILE)
-			continue;
-
-		ssize_t size = pread(file_fd, wanted, page,
-				     (off_t)(mapping->offset + at - mapping->start));
-
-		if (proc_read_memory(tid, at, found, page) < page)
-			continue;
-		for (ssize_t i = 0; i < size && !different; i++)
-			different = found[i] != wanted[i] && !is_excused(data, at + (uint64_t)i);
+	for (uint64_t at = mapping->start; at < mapping->end && count; at += count * page) {
+		count = proc_page_entries(pagemap_fd, at, mapping->end, entries);
+		for (size_t i = 0; i < count && !different; i++)
+			different = entries[i] & PROC_PAGE_IN_USE &&
+				    !(entries[i] & PROC_PAGE_OF_FILE) &&
+				    page_differs(tid, mapping, file_fd, at + i * page, is_excused,
+						 data);
 	}
 	close(pagemap_fd);
 	return different;

@@ -22,8 +22,6 @@
 #define MAX_HEAP_BYTES (16 * 1024 * 1024)
 #define LARGE_HEAP_READS 65536
 
-#define PAGES_AT_ONCE 512
-
 struct watched_thread {
 	struct task task;
 	uint64_t first_ns; /* its CPU time when it was first read */
@@ -100,15 +98,12 @@ static void search_range(const struct search *search, uint64_t from, uint64_t en
 {
 	const uint64_t page = (uint64_t)getpagesize();
 	g_autofree uint64_t *words = g_malloc(page);
-	uint64_t entries[PAGES_AT_ONCE];
+	uint64_t entries[PROC_PAGES_AT_ONCE];
+	size_t count = 1;
 
-	for (uint64_t at = from - from % page; at < end && --*reads > 0;
-	     at += PAGES_AT_ONCE * page) {
-		const size_t count = MIN((end - at) / page, PAGES_AT_ONCE);
-
-		memset(entries, 0xff, sizeof(entries));
-		if (pread(search->pagemap_fd, entries, count * 8, (off_t)(at / page * 8)) == 0)
-			return;
+	for (uint64_t at = from - from % page; at < end && count && --*reads > 0;
+	     at += count * page) {
+		count = proc_page_entries(search->pagemap_fd, at, end, entries);
 		for (size_t i = 0; i < count; i++)
 			if (entries[i] & PROC_PAGE_IN_USE && --*reads > 0)
 				search_page(search, at + i * page, from, words);

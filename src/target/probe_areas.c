@@ -6,6 +6,7 @@
 #include <stacktally/proc/access.h>
 #include <stacktally/proc/maps.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The kernel joins neighbouring anonymous mappings, so an area is sought at each multiple of this.
@@ -17,6 +18,12 @@
 
 /* Beyond this, a mapping is a compiler's. */
 #define MAX_SEARCHED_BYTES (256 * PROBE_AREA_BYTES)
+
+/* The kernel keeps this many pages free below a stack. */
+#define STACK_GUARD_PAGES 256
+
+/* Below an unlimited stack, it leaves many times this much. */
+#define MAX_STACK_BYTES (UINT64_C(1) << 36)
 
 #define MAX_ERRNO 4095
 
@@ -102,8 +109,25 @@ bool probe_area_is_near(uint64_t address, const struct arch_code *code)
 	return distance(address, code) < arch_probe_traits()->reach / 4 * 3;
 }
 
+/* The bottom of the gap below the stack, or 0 if the stack may grow that far. */
+static uint64_t address_below_stack(pid_t pid, uint64_t free_from, uint64_t stack_end)
+{
+	const uint64_t bottom = (free_from + AREA_ALIGNMENT - 1) & -AREA_ALIGNMENT;
+	struct rlimit limit;
+
+	if (prlimit(pid, RLIMIT_STACK, NULL, &limit) != 0)
+		return 0;
+
+	const uint64_t taken =
+		bottom + PROBE_AREA_BYTES + STACK_GUARD_PAGES * (uint64_t)getpagesize();
+	const uint64_t needed = limit.rlim_cur == RLIM_INFINITY ? MAX_STACK_BYTES : limit.rlim_cur;
+
+	return stack_end - MIN(stack_end, taken) >= needed ? bottom : 0;
+}
+
 /* The top of a gap, as the kernel would choose. The heap grows into the first gap above the program
- * and the stack into the one below it, so a gap above the code is taken only if it is small. */
+ * and the stack into the one below it, so a gap above the code is taken only if it is small. But
+ * large arrays or many threads' stacks leave no gap near the libraries except the stack's. */
 static uint64_t choose_address(pid_t pid, const struct arch_code *code)
 {
 	struct proc_maps *maps = proc_maps_open(pid, proc_live_thread(pid));
@@ -112,12 +136,15 @@ static uint64_t choose_address(pid_t pid, const struct arch_code *code)
 	char path[PATH_MAX];
 
 	while (maps && proc_maps_find(maps, PROC_MAPS_NEXT, mapping.end, &mapping, path)) {
-		const uint64_t top = (mapping.start - PROBE_AREA_BYTES) & -AREA_ALIGNMENT;
+		const uint64_t place =
+			g_str_equal(path, "[stack]")
+				? address_below_stack(pid, free_from, mapping.end)
+				: (mapping.start - PROBE_AREA_BYTES) & -AREA_ALIGNMENT;
 
-		if (mapping.start >= free_from + PROBE_AREA_BYTES && top >= free_from &&
-		    !g_str_equal(path, "[stack]") && !g_str_equal(path, "[heap]") &&
-		    probe_area_is_near(top, code) && (top < code->address || !best))
-			best = top;
+		if (place >= free_from && place < mapping.start &&
+		    place + PROBE_AREA_BYTES <= mapping.start && !g_str_equal(path, "[heap]") &&
+		    probe_area_is_near(place, code) && (place < code->address || !best))
+			best = place;
 		free_from = MAX(free_from, mapping.end);
 	}
 	proc_maps_close(maps);

@@ -195,6 +195,22 @@ def test_a_program_that_locks_its_memory_stays_within_its_limit(sh, build):
     finish(target)
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("stack_bytes", [8 << 20, 1 << 30])
+def test_probes_find_room_beside_gigabytes_of_arrays_and_leave_the_stack_its_own(sh, build,
+                                                                                 stack_bytes):
+    target = start_host(sh, build, "no-gaps", "prlimit", f"--stack={stack_bytes}:")
+    patches.run_rounds(target, 1)
+    counter = attach(sh, target)
+    patches.run_rounds(target, 2)
+    assert counts(end(counter))["work"] == 2000
+    lines = pathlib.Path(f"/proc/{target.pid}/maps").read_text().splitlines()
+    ends = [int(line.split()[0].split("-")[1], 16) for line in lines]
+    stack = next(i for i, line in enumerate(lines) if line.endswith("[stack]"))
+    assert ends[stack] - ends[stack - 1] > stack_bytes
+    finish(target)
+
+
 def test_our_own_stacks_pass_through_a_probe(sh, build):
     target = start_host(sh, build, "signals")
     counter = attach(sh, target, *EVERY_FUNCTION, "-F", 2000, "-o", "run.tally")

@@ -321,6 +321,22 @@ static void lock_memory()
 	plain();
 }
 
+/* As large arrays do. The kernel fills the highest gap first. */
+static void fill_gaps()
+{
+	auto reserve = [](size_t size) {
+		void *start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		CHECK(start != MAP_FAILED);
+		return (uintptr_t)start;
+	};
+	static const uintptr_t lowest = reserve(4ul << 30);
+
+	while (reserve(64 << 10) > lowest)
+		;
+	plain();
+}
+
 static void change_code()
 {
 	auto *code = (volatile char *)dlsym(RTLD_DEFAULT, "load_from");
@@ -359,6 +375,7 @@ static const std::map<std::string, void (*)()> cases = {
 	{ "daemon", daemonize },
 	{ "reloads", reloads },
 	{ "locked", lock_memory },
+	{ "no-gaps", fill_gaps },
 	{ "read", plain },
 	{ "nanosleep", [] { sleep_in(false); } },
 	{ "epoll", [] { sleep_in(true); } },
