@@ -6,6 +6,7 @@
 #include <stacktally/tracer/signals.h>
 #include <stacktally/tracer/sliding.h>
 #include <stacktally/tracer/timed.h>
+#include <sys/eventfd.h>
 
 #define EVIDENCE_LOOKS 400
 #define LEAST_LATE_LOOKS 3
@@ -210,8 +211,10 @@ struct decision policy_decide(struct thread *thread, const struct tick *tick)
 		return decide_on_fragile(thread);
 	if (advice == SIGNALS_AWAIT_CHILD)
 		return (struct decision){ DECISION_SKIP, CAUSE_NONE, HOLD_FREE };
-	if (is_young(thread))
+	if (is_young(thread)) {
+		eventfd_write(thread->services->spared_fd, 1);
 		return unsampled(CAUSE_FORKED, HOLD_FREE);
+	}
 	return (struct decision){ advice == SIGNALS_LISTEN_FIRST ? DECISION_SKIP : DECISION_STOP,
 				  CAUSE_NONE, hold };
 }

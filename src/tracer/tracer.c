@@ -155,6 +155,7 @@ static void set_up(struct tracer *tracer)
 	tracer->child_fd =
 		services->command ? signalfd(-1, &child, SFD_NONBLOCK | SFD_CLOEXEC) : -1;
 	tracer->ended_fd = eventfd(0, EFD_CLOEXEC);
+	services->spared_fd = eventfd(0, EFD_CLOEXEC);
 	services->keep_below = make_room_for_descriptors() / 4 * 3;
 	services->budget = budget_new(services->options);
 	services->schedule = schedule_new(services->options, services->budget, services->channel);
@@ -268,20 +269,24 @@ static void supervise(struct tracer *tracer)
 {
 	struct pollfd watched[] = { { .fd = tracer->ended_fd, .events = POLLIN },
 				    { .fd = tracer->socket, .events = POLLIN },
-				    { .fd = tracer->child_fd, .events = POLLIN } };
-	uint64_t search_ns = now_ns() + PATH_SEARCH_AFTER_MS * MS;
+				    { .fd = tracer->child_fd, .events = POLLIN },
+				    { .fd = tracer->services.spared_fd, .events = POLLIN } };
+	const uint64_t search_ns = now_ns() + PATH_SEARCH_AFTER_MS * MS;
+	bool searches = false;
 	int status;
 
 	while (!watched[0].revents) {
-		bool searches = search_ns && tracer->spares_young_processes;
-
 		poll(watched, G_N_ELEMENTS(watched), searches ? PATH_SEARCH_AFTER_MS : -1);
 		if ((watched[1].revents && !read_commands(tracer)) ||
 		    (watched[2].revents && command_is_over(tracer, &status)))
 			break;
+		if (watched[3].revents) {
+			watched[3].fd = -1;
+			searches = true;
+		}
 		if (searches && now_ns() >= search_ns) {
 			tracer->spares_young_processes = privilege_may_stay_lost();
-			search_ns = 0;
+			searches = false;
 		}
 	}
 	schedule_end(tracer->services.schedule, now_ns());

@@ -23,8 +23,11 @@ struct services {
 	pid_t self, front_end, front_end_group;
 	struct command *command; /* or NULL */
 
-	/* See privilege_may_stay_lost(). The first pthread clears it once it knows better. */
+	/* See privilege_may_stay_lost(). That takes milliseconds, so the first pthread asks it only
+	 * once a sampler has spared a process, and has said so through the eventfd. */
 	_Atomic bool *spares_young_processes;
+	int spared_fd;
+
 	_Atomic uint64_t *ring_refused_ns; /* when the memlock limit last denied a perf ring */
 
 	struct channel *channel;
