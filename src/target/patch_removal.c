@@ -53,7 +53,8 @@ static bool restore_sites(struct removal *removal, enum site_kind kind)
 	g_ptr_array_set_size(removal->patchers, 0);
 	g_ptr_array_set_size(removal->opened, 0);
 	g_clear_pointer(&removal->pids, g_array_unref);
-	removal->pids = probe_memory_sharers(removal->memory_id, likely, &removal->unreached);
+	removal->pids = probe_memory_sharers(removal->memory_id, removal->directory, likely,
+					     &removal->unreached);
 	for (guint i = 0; i < removal->pids->len; i++) {
 		struct patcher *patcher =
 			patcher_for(removal, g_array_index(removal->pids, pid_t, i));

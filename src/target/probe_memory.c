@@ -166,19 +166,20 @@ pid_t probe_memory_user(int id)
 	return has_attached(status.shm_cpid, id) || errno == EACCES ? status.shm_cpid : 0;
 }
 
-static unsigned count_others(int id)
+static unsigned count_others(int id, const struct probe_directory *own)
 {
 	struct shmid_ds status;
 
 	if (shmctl(id, IPC_STAT, &status) != 0)
 		return 0;
-	return (unsigned)status.shm_nattch - (status.shm_nattch && has_attached(getpid(), id));
+	return (unsigned)status.shm_nattch - (status.shm_nattch && own);
 }
 
 /* A child of vfork() shares its parent's attachment, so the count cannot tell of it. */
-GArray *probe_memory_sharers(int id, pid_t likely, unsigned *missing)
+GArray *probe_memory_sharers(int id, const struct probe_directory *own, pid_t likely,
+			     unsigned *missing)
 {
-	g_autoptr(GArray) candidates = count_others(id) == 1 && has_attached(likely, id)
+	g_autoptr(GArray) candidates = count_others(id, own) == 1 && has_attached(likely, id)
 					       ? proc_all_children(likely)
 					       : NULL;
 	GArray *sharers = table_new(pid_t);
@@ -186,7 +187,7 @@ GArray *probe_memory_sharers(int id, pid_t likely, unsigned *missing)
 	if (candidates)
 		g_array_prepend_val(candidates, likely);
 	else
-		candidates = count_others(id) ? proc_processes() : table_new(pid_t);
+		candidates = count_others(id, own) ? proc_processes() : table_new(pid_t);
 	for (guint i = 0; i < candidates->len; i++) {
 		pid_t pid = g_array_index(candidates, pid_t, i);
 
@@ -194,7 +195,7 @@ GArray *probe_memory_sharers(int id, pid_t likely, unsigned *missing)
 			table_add(sharers, &pid);
 	}
 
-	unsigned attached = count_others(id);
+	unsigned attached = count_others(id, own);
 
 	*missing = attached - MIN(attached, sharers->len);
 	return sharers;

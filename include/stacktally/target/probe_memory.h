@@ -45,6 +45,7 @@ bool probe_memory_find(const struct proc_maps *maps, struct probe_attachment *fo
 /* The stacktally that made memory `id`, if it is still using it; else 0. */
 pid_t probe_memory_user(int id);
 
-/* The processes (pid_t) that have it attached, but for ours. Sets `missing` to the number that
- * cannot be seen. `likely` is looked at first. */
-GArray *probe_memory_sharers(int id, pid_t likely, unsigned *missing);
+/* The processes (pid_t) that have it attached, but for ours, which has it at `own` unless that is
+ * NULL. Sets `missing` to the number that cannot be seen. `likely` is looked at first. */
+GArray *probe_memory_sharers(int id, const struct probe_directory *own, pid_t likely,
+			     unsigned *missing);
