@@ -102,8 +102,15 @@ void recorder_start(struct recorder *recorder)
 	recorder->shows_progress = isatty(STDERR_FILENO) && !recorder->options.capture.command;
 }
 
+static guint count_refusals(const struct recorder *recorder)
+{
+	return recorder->options.calls ? recorder->options.calls->refusals->len : 0;
+}
+
 bool recorder_step(struct recorder *recorder)
 {
+	const guint refusals = count_refusals(recorder);
+
 	while (!recorder->error) {
 		enum pipeline_state state = cli_step(recorder->pipeline, -1, &recorder->error);
 
@@ -111,6 +118,8 @@ bool recorder_step(struct recorder *recorder)
 			rotate(recorder, &recorder->error);
 		else if (state != PIPELINE_RUNNING)
 			return state == PIPELINE_FLUSHED;
+		else if (count_refusals(recorder) > refusals)
+			return true;
 	}
 	return false;
 }

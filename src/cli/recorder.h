@@ -32,7 +32,8 @@ uint64_t recorder_part_ns(const struct recorder *recorder, const char *rotate_ev
 void recorder_open(struct recorder *recorder);
 void recorder_start(struct recorder *recorder);
 
-/* Samples until the live profile has grown. False once sampling has ended. */
+/* Samples until the live profile has grown, or a process has been refused its probes. False once
+ * sampling has ended. */
 bool recorder_step(struct recorder *recorder);
 
 /* Closes the file. If anything has failed, warns that `activity` ended early and returns false. */
