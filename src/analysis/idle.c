@@ -432,6 +432,9 @@ static void judge_threads(struct judge *judge)
 
 enum activity *find_activities(const struct profile *profile, const struct profile_filter *filter)
 {
+	if (filter->ignores_idle)
+		return g_new0(enum activity, profile->cell_count);
+
 	g_autofree uint32_t *place_of = ids_none(profile->cell_count);
 	g_autofree bool *waits_here = g_new0(bool, profile->node_count);
 	g_autofree bool *in_mpi = g_new0(bool, profile->thread_count);

@@ -24,6 +24,12 @@ struct path {
 	uint32_t first, length;
 };
 
+/* One span of a thread. */
+struct step {
+	uint32_t span, cell;
+	struct path path; /* empty if a filter drops the cell */
+};
+
 /* How far a thread has got. */
 struct position {
 	struct profile_time time;
@@ -58,6 +64,7 @@ struct finder {
 	uint32_t thread;
 	struct position position;
 	uint32_t proven_span; /* 1 more than the latest long sleep, or 0 */
+	GArray *steps;	      /* followed by FETCH_AHEAD empty ones */
 	GArray *open;
 };
 
@@ -124,13 +131,6 @@ static void trace_paths(struct finder *finder, size_t key_count)
 								: finder->paths[traced[node]];
 		traced[node] = i;
 	}
-}
-
-static struct path path_of(const struct finder *finder, uint32_t span)
-{
-	uint32_t cell = finder->profile->cell_of_state[finder->spans[span].cell];
-
-	return cell == PROFILE_NONE ? (struct path){ 0 } : finder->paths[cell];
 }
 
 static const struct entry *entries_of(const struct finder *finder, struct path path)
@@ -220,25 +220,40 @@ static void take_span(struct finder *finder, uint32_t index, struct path path, s
 	g_array_set_size(finder->open, kept);
 }
 
+/* Each table's rows lie anywhere in memory. A loop of one look-up has many under way at once. */
+static void list_steps(struct finder *finder, uint32_t thread)
+{
+	GArray *list = g_array_set_size(finder->steps, 0);
+	size_t count = 0;
+
+	for (uint32_t at = finder->first_span[thread]; at != PROFILE_NONE;
+	     at = finder->next_span[at])
+		count++;
+
+	struct step *steps = (struct step *)g_array_set_size(list, count + FETCH_AHEAD)->data;
+
+	for (uint32_t i = 0, at = finder->first_span[thread]; i < count; at = finder->next_span[at])
+		steps[i++] = (struct step){ at, .cell = finder->spans[at].cell };
+	for (size_t i = 0; i < count; i++)
+		steps[i].cell = finder->profile->cell_of_state[steps[i].cell];
+	for (size_t i = 0; i < count; i++)
+		if (steps[i].cell != PROFILE_NONE)
+			steps[i].path = finder->paths[steps[i].cell];
+}
+
 static void follow_thread(struct finder *finder, uint32_t thread)
 {
-	g_autoptr(GArray) list = table_new(struct path);
-	uint32_t span = finder->first_span[thread];
+	list_steps(finder, thread);
 
-	/* These lie anywhere in memory, so they are looked up apart and their entries fetched
-	 * early. */
-	for (uint32_t at = span; at != PROFILE_NONE; at = finder->next_span[at])
-		table_add(list, (struct path[]){ path_of(finder, at) });
-
-	const struct path *paths =
-		(const struct path *)g_array_set_size(list, list->len + FETCH_AHEAD)->data;
+	const struct step *steps = (const struct step *)finder->steps->data;
 
 	finder->thread = thread;
 	finder->position = (struct position){ .look_ns = UINT64_MAX };
 	finder->proven_span = 0;
-	for (; span != PROFILE_NONE; span = finder->next_span[span], paths++) {
-		__builtin_prefetch(entries_of(finder, paths[FETCH_AHEAD]));
-		take_span(finder, span, paths[0], paths[1]);
+	for (size_t i = 0; i + FETCH_AHEAD < finder->steps->len; i++) {
+		__builtin_prefetch(entries_of(finder, steps[i + FETCH_AHEAD].path));
+		fetch_row(&finder->spans[steps[i + FETCH_AHEAD].span]);
+		take_span(finder, steps[i].span, steps[i].path, steps[i + 1].path);
 	}
 }
 
@@ -293,11 +308,13 @@ static void *find_calls(void *data)
 	g_autofree struct usage *usages = g_new0(struct usage, key_count);
 	g_autofree uint32_t *scratch = g_new(uint32_t, key_count + 1);
 	g_autoptr(GArray) entries = table_new(struct entry);
+	g_autoptr(GArray) steps = table_new(struct step);
 	g_autoptr(GArray) open = table_new(struct visit);
 
 	finder->paths = paths;
 	finder->scratch = scratch;
 	finder->entries = entries;
+	finder->steps = steps;
 	finder->open = open;
 	finder->calls = table_new(struct long_call);
 	trace_paths(finder, key_count);

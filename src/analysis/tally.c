@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stacktally/analysis/tally.h>
+#include <stacktally/base/sort.h>
 
 static const char *row_name(struct tally_builder *builder, const struct profile *profile,
 			    enum profile_by by, const struct profile_frame *frame)
@@ -164,21 +165,22 @@ void profile_tally_free(struct profile_tally *tally)
 
 uint32_t *profile_library_ranks(const struct profile *profile)
 {
-	g_autoptr(profile_tally) tally =
-		profile_tally_new(profile, PROFILE_BY_COST, PROFILE_ACTIVE_THREADS);
+	g_autofree struct sort_item *order = g_new(struct sort_item, profile->library_count);
 	uint32_t *ranks = ids_none(profile->library_count);
 	uint32_t next = 0;
 
-	for (size_t i = 0; i < tally->count; i++) {
-		uint32_t library = tally->rows[i].library;
-
-		if (library != PROFILE_NONE &&
-		    profile->libraries[library].role == PROFILE_ROLE_LIBRARY)
-			ranks[library] = next++;
-	}
 	for (size_t i = 0; i < profile->library_count; i++)
-		if (ranks[i] == PROFILE_NONE && profile->libraries[i].role <= PROFILE_ROLE_PROGRAM)
-			ranks[i] = next++;
+		order[i] = (struct sort_item){ UINT64_MAX, i };
+	for (size_t i = 0; i < profile->cell_count; i++) {
+		const struct charge *charge = &profile->charges[profile->cells[i].stack];
+
+		if (charge->caller != PROFILE_NONE)
+			order[charge->library].key -= profile->cells[i].time.cpu_ns;
+	}
+	sort_items(order, profile->library_count);
+	for (size_t i = 0; i < profile->library_count; i++)
+		if (profile->libraries[order[i].row].role <= PROFILE_ROLE_PROGRAM)
+			ranks[order[i].row] = next++;
 	return ranks;
 }
 

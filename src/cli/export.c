@@ -306,6 +306,9 @@ int cli_export(int argc, char **argv)
 
 	bool tally = job.format == &formats[FORMAT_TALLY];
 
+	reading.filter.ignores_idle =
+		job.format != &formats[FORMAT_PAGE] && job.format->write != export_svg;
+
 	if (!to_stdout)
 		protect_recordings(output, argv + 1, argc - 1);
 	else if ((tally || job.format->write == export_pprof) && isatty(STDOUT_FILENO))

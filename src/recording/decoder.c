@@ -153,16 +153,21 @@ static void read_unread(struct decoder *decoder, struct fields *fields)
 		store_add_unread(decoder->store, library, unread);
 }
 
+/* The frames lie anywhere in a large table, so all are asked for before the first is used. */
 static void read_stack(struct decoder *decoder, struct fields *fields)
 {
-	uint32_t stack = get_stack(decoder, fields);
+	uint32_t stack = get_stack(decoder, fields), frames[FORMAT_MAX_SITES];
+	const struct profile_frame *all = (void *)decoder->store->recording.frames->data;
+	const size_t count = get_below(fields, FORMAT_MAX_SITES + 1);
 
-	for (uint64_t n = get_below(fields, FORMAT_MAX_SITES + 1); n > 0; n--) {
-		uint32_t frame = get_id(decoder, fields, ID_SITE);
-
+	for (size_t i = 0; i < count; i++) {
+		frames[i] = get_id(decoder, fields, ID_SITE);
 		if (fields->bad)
 			return;
-		stack = store_add_call(decoder->store, stack, frame);
+		__builtin_prefetch(&all[frames[i] + 1].inlined);
+	}
+	for (size_t i = 0; i < count; i++) {
+		stack = store_add_call(decoder->store, stack, frames[i]);
 		define(decoder, ID_STACK, stack);
 	}
 }

@@ -13,6 +13,7 @@ struct profile_filter {
 
 	/* These keep everything. They name functions whose waits are idle, or are not. */
 	char **idle_in, **busy_in;
+	bool ignores_idle; /* all time counts as work, which saves telling the two apart */
 };
 
 /* Whether a filter's entry matches. */

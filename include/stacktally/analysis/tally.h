@@ -17,7 +17,8 @@ struct profile_tally *profile_tally_full(const struct profile *profile, enum pro
 					 enum profile_scope scope, GArray *members,
 					 wait_row_namer *namer);
 
-/* By library: 0 for the costliest and so on, or PROFILE_NONE for a runtime or a marker. Free it. */
+/* By library: 0 for the one with most CPU time and so on, or PROFILE_NONE for a runtime or a
+ * marker. Free it. */
 uint32_t *profile_library_ranks(const struct profile *profile);
 
 enum row_order {
