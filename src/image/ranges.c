@@ -1,5 +1,6 @@
 #include <stacktally/image/ranges.h>
 
+#include <stacktally/base/ids.h>
 #include <stacktally/base/sort.h>
 #include <stdbool.h>
 
@@ -17,17 +18,36 @@ void ranges_add(GArray *ranges, uint64_t start, uint64_t end, const char *name, 
 		g_array_append_val(ranges, range);
 }
 
+void ranges_expect(GArray *ranges, size_t count)
+{
+	const guint used = ranges->len;
+
+	g_array_set_size(g_array_set_size(ranges, used + count), used);
+}
+
+static int outer_first(gconstpointer a, gconstpointer b, gpointer data)
+{
+	const struct range *ranges = data;
+
+	return COMPARE(ranges[((const struct sort_item *)b)->row].end,
+		       ranges[((const struct sort_item *)a)->row].end);
+}
+
 /* By start, and of those with the same start the outer first. */
 static struct sort_item *order_of(const struct range *ranges, size_t count)
 {
 	struct sort_item *order = g_new(struct sort_item, count);
 
 	for (size_t i = 0; i < count; i++)
-		order[i] = (struct sort_item){ ~(ranges[i].end - ranges[i].start), i };
+		order[i] = (struct sort_item){ ranges[i].start, i };
 	sort_items(order, count);
-	for (size_t i = 0; i < count; i++)
-		order[i].key = ranges[order[i].row].start;
-	sort_items(order, count);
+	for (size_t first = 0, end = 1; first < count; first = end++) {
+		while (end < count && order[end].key == order[first].key)
+			end++;
+		if (end - first > 1)
+			g_qsort_with_data(order + first, (gint)(end - first), sizeof(*order),
+					  outer_first, (void *)ranges);
+	}
 	return order;
 }
 

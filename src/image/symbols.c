@@ -2,6 +2,9 @@
 
 #define VERSION_HIDDEN 0x8000
 
+/* A damaged table may claim any size. */
+#define MAX_EXPECTED 100000
+
 /* A range's tag. */
 enum {
 	SYMBOL_LOCAL = 1,
@@ -51,10 +54,16 @@ static bool is_mapping_symbol(const char *name)
 	return name[0] == '$' && (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
 }
 
-static void add_table(struct symbols *symbols, const struct symbol_table *table, size_t entry_size,
-		      enum wanted wanted)
+static size_t count_entries(const struct symbols *symbols, const struct symbol_table *table)
 {
-	size_t count = table->symbols ? table->symbols->d_size / entry_size : 0;
+	const size_t entry_size = gelf_fsize(symbols->file->elf, ELF_T_SYM, 1, EV_CURRENT);
+
+	return table->symbols ? table->symbols->d_size / entry_size : 0;
+}
+
+static void add_table(struct symbols *symbols, const struct symbol_table *table, enum wanted wanted)
+{
+	const size_t count = count_entries(symbols, table);
 
 	for (size_t i = 0; i < count; i++) {
 		GElf_Sym symbol;
@@ -96,12 +105,17 @@ static bool full_table(const struct elf_file *file, struct symbol_table *table)
 
 static void add_tables(struct symbols *symbols, enum wanted wanted)
 {
-	size_t entry_size = gelf_fsize(symbols->file->elf, ELF_T_SYM, 1, EV_CURRENT);
-	struct symbol_table table;
+	const struct symbol_table *exported = dynamic_symbol_table(symbols->dynamic);
+	struct symbol_table full;
 
-	add_table(symbols, dynamic_symbol_table(symbols->dynamic), entry_size, wanted);
-	if (full_table(debug_symbol_file(symbols->debug), &table))
-		add_table(symbols, &table, entry_size, wanted);
+	if (!full_table(debug_symbol_file(symbols->debug), &full))
+		full = (struct symbol_table){ 0 };
+	if (wanted == WANT_CODE)
+		ranges_expect(symbols->functions,
+			      MIN(count_entries(symbols, exported) + count_entries(symbols, &full),
+				  MAX_EXPECTED));
+	add_table(symbols, exported, wanted);
+	add_table(symbols, &full, wanted);
 }
 
 static struct symbols *with_code(struct symbols *symbols)

@@ -13,6 +13,9 @@ struct range {
 
 GArray *ranges_new(void);
 void ranges_add(GArray *ranges, uint64_t start, uint64_t end, const char *name, uint64_t tag);
+
+/* Makes room for that many more, so that adding them copies nothing. */
+void ranges_expect(GArray *ranges, size_t count);
 void ranges_sort(GArray *ranges);
 
 /* The innermost range around `addr`, or NULL. Of equal ranges, the one added last. */
