@@ -97,6 +97,29 @@ def cpu(rig):
           [(name, *figures, figures[1] / bare) for name, figures in medians.items()])
 
 
+def saturated(rig):
+    """With no CPU free the target pays for all of this, and every sample meets cold caches."""
+    places = (ON_PROFILER_CPU, ON_TARGET_CPU)
+    with open("/dev/urandom", "rb") as noise:
+        targets = [rig.spawn(*place, "xz", "-T1", stdin=noise, stdout=subprocess.DEVNULL)
+                   for place in places]
+    turns = {"bare stop and resume": [(*place, *peer(rig, "bare-beside", target, DEFAULT_HZ, 2))
+                                      for place, target in zip(places, targets)],
+             "stacktally": [rig.recorder(targets[0], DEFAULT_HZ, 2, "-p", targets[1].pid)]}
+    loads = {name: [] for name in turns}
+    for _ in range(TURNS):
+        for name, commands in turns.items():
+            profilers = [rig.spawn(*command) for command in commands]
+            time.sleep(WARM_UP_S)
+            loads[name] += rates(2 - 2 * WARM_UP_S, lambda: sum(map(family_cpu_s, profilers)))
+            list(map(finish, profilers))
+    medians = {name: statistics.median(runs) for name, runs in loads.items()}
+    table("xz on each of two CPUs, at the default rate: the profiler's CPU",
+          ("", "% of both CPUs", "us a sample", "x bare"),
+          [(name, 100 * load / 2, 1e6 * load / 2 / DEFAULT_HZ,
+            load / medians["bare stop and resume"]) for name, load in medians.items()])
+
+
 def rate(rig):
     target = rig.load("deep", prefix=ON_TARGET_CPU)
     hz, cost_us, _ = steady_cost(rig, target, rig.recorder(target, 10000, 2, *PTRACE), 2)
@@ -197,4 +220,4 @@ def programs(rig):
 
 
 if __name__ == "__main__":
-    main(__doc__, stall, cpu, rate, parked, footprint, crowd, programs)
+    main(__doc__, stall, cpu, saturated, rate, parked, footprint, crowd, programs)

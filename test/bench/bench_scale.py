@@ -86,6 +86,20 @@ def threads(rig):
     growth(rig, "Parked threads", "parked", (1000, 10000))
 
 
+def processes(rig):
+    rows = []
+    for count in 100, 1000:
+        script = f"for i in $(seq {count}); do sleep 600 & done; echo ready; wait"
+        parent = rig.start("sh", "-c", script)
+        _, record_cpu_s = rig.timed(*rig.recorder(parent, DEFAULT_HZ, SECONDS))
+        patch_s, _ = rig.timed(rig.program, "calls", "--patch", "-e", "libc:malloc", "-d", 0.1,
+                               "-p", parent.pid, stdout=subprocess.DEVNULL)
+        rig.close()
+        rows.append((count, 100 * record_cpu_s / SECONDS, patch_s))
+    table("Sleeping processes (goal: ten times as many cost at most 12 times as much)",
+          ("", "record, % of a core", "s to arm and remove a probe"), rows)
+
+
 def libraries(rig):
     """Each has a build id of its own, so that none is taken for a copy of another."""
     marker = bytes.fromhex("5ca1ab1e" * 4)
@@ -97,4 +111,4 @@ def libraries(rig):
 
 
 if __name__ == "__main__":
-    main(__doc__, startup, build, clang, threads, libraries)
+    main(__doc__, startup, build, clang, threads, processes, libraries)

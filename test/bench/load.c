@@ -106,8 +106,8 @@ __attribute__((noinline)) static void watch_gaps(void)
 	print_gaps("stops", &stops, us_per_tick);
 	printf(", ");
 	print_gaps("interrupts", &interrupts, us_per_tick);
+	asked = 0; /* the next question can follow the answer at once */
 	puts("}");
-	asked = 0;
 }
 
 __attribute__((noinline)) static void descend(int frames)

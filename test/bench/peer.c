@@ -1,9 +1,10 @@
 /*
- * Usage: peer bare|libunwind|libunwind-cached PID HZ SECONDS
+ * Usage: peer bare|bare-beside|libunwind|libunwind-cached PID HZ SECONDS
  *
  * Samplers to compare with. "bare" is the floor for anything built on ptrace: it stays attached,
- * spins for the stop, reads the registers and resumes. The others unwind during the stop, as
- * libunwind-ptrace's manual shows.
+ * spins for the stop, reads the registers and resumes. "bare-beside" is the same for a thread on
+ * its own CPU, and sleeps until the stop. The others unwind during the stop, as libunwind-ptrace's
+ * manual shows.
  */
 #include <libunwind-ptrace.h>
 #include <stdio.h>
@@ -39,7 +40,7 @@ int main(int argc, char **argv)
 {
 	unw_addr_space_t space = unw_create_addr_space(&_UPT_accessors, 0);
 	int64_t period_ns, end_ns;
-	int frames = 0;
+	int frames = 0, wait_flags;
 	void *handle;
 	pid_t pid;
 
@@ -48,7 +49,8 @@ int main(int argc, char **argv)
 	pid = (pid_t)strtol(argv[2], NULL, 10);
 	period_ns = (int64_t)(1e9 / strtod(argv[3], NULL));
 	end_ns = now_ns() + (int64_t)(1e9 * strtod(argv[4], NULL));
-	handle = strcmp(argv[1], "bare") ? _UPT_create(pid) : NULL;
+	handle = strstr(argv[1], "bare") ? NULL : _UPT_create(pid);
+	wait_flags = strcmp(argv[1], "bare-beside") ? WNOHANG : 0;
 	if (strcmp(argv[1], "libunwind-cached") == 0)
 		unw_set_caching_policy(space, UNW_CACHE_GLOBAL);
 	prctl(PR_SET_TIMERSLACK, 1);
@@ -62,7 +64,7 @@ int main(int argc, char **argv)
 
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
 		ptrace(PTRACE_INTERRUPT, pid, 0, 0);
-		while (waitpid(pid, NULL, WNOHANG) == 0)
+		while (waitpid(pid, NULL, wait_flags) == 0)
 			;
 		if (handle)
 			frames = unwind(space, handle);
