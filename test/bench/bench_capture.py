@@ -103,9 +103,14 @@ def saturated(rig):
     with open("/dev/urandom", "rb") as noise:
         targets = [rig.spawn(*place, "xz", "-T1", stdin=noise, stdout=subprocess.DEVNULL)
                    for place in places]
-    turns = {"bare stop and resume": [(*place, *peer(rig, "bare-beside", target, DEFAULT_HZ, 2))
-                                      for place, target in zip(places, targets)],
-             "stacktally": [rig.recorder(targets[0], DEFAULT_HZ, 2, "-p", targets[1].pid)]}
+
+    def peers(kind):
+        return [(*place, *peer(rig, f"{kind}-beside", target, DEFAULT_HZ, 2))
+                for place, target in zip(places, targets)]
+
+    turns = {"bare stop and resume": peers("bare"),
+             "stacktally": [rig.recorder(targets[0], DEFAULT_HZ, 2, "-p", targets[1].pid)],
+             "libunwind-ptrace, cached": peers("libunwind-cached")}
     loads = {name: [] for name in turns}
     for _ in range(TURNS):
         for name, commands in turns.items():

@@ -1,10 +1,10 @@
 /*
- * Usage: peer bare|bare-beside|libunwind|libunwind-cached PID HZ SECONDS
+ * Usage: peer bare|libunwind|libunwind-cached[-beside] PID HZ SECONDS
  *
  * Samplers to compare with. "bare" is the floor for anything built on ptrace: it stays attached,
- * spins for the stop, reads the registers and resumes. "bare-beside" is the same for a thread on
- * its own CPU, and sleeps until the stop. The others unwind during the stop, as libunwind-ptrace's
- * manual shows.
+ * spins for the stop, reads the registers and resumes. The others unwind during the stop, as
+ * libunwind-ptrace's manual shows. With "-beside" they share the thread's CPU, and so sleep until
+ * the stop.
  */
 #include <libunwind-ptrace.h>
 #include <stdio.h>
@@ -50,8 +50,8 @@ int main(int argc, char **argv)
 	period_ns = (int64_t)(1e9 / strtod(argv[3], NULL));
 	end_ns = now_ns() + (int64_t)(1e9 * strtod(argv[4], NULL));
 	handle = strstr(argv[1], "bare") ? NULL : _UPT_create(pid);
-	wait_flags = strcmp(argv[1], "bare-beside") ? WNOHANG : 0;
-	if (strcmp(argv[1], "libunwind-cached") == 0)
+	wait_flags = strstr(argv[1], "-beside") ? 0 : WNOHANG;
+	if (strstr(argv[1], "-cached"))
 		unw_set_caching_policy(space, UNW_CACHE_GLOBAL);
 	prctl(PR_SET_TIMERSLACK, 1);
 	if (ptrace(PTRACE_SEIZE, pid, 0, 0) < 0) {
