@@ -224,7 +224,8 @@ struct main_sampler *main_sampler_new(const struct services *services, int ended
 	main->targets = targets_new(services, state->accounting, main->sampler);
 	main->discovery = discovery_new(services, main->targets, main->sampler);
 	state->others = cpu_samplers_new(services, main->sampler);
-	state->parking = (struct parking){ main->targets, main->sampler, services->budget, 0 };
+	state->parking =
+		(struct parking){ main->targets, main->sampler, .budget = services->budget };
 	return main;
 }
 

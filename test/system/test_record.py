@@ -117,6 +117,38 @@ def test_thread_that_wakes_among_many_parked_ones_is_seen(sh):
     assert median_s > 0.15
 
 
+def test_processes_that_wake_among_many_sleeping_ones_are_seen(sh):
+    """Each works for less than the time between two looks at all the sleepers."""
+    script = """if True:
+        import os, signal, sys, time
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        workers = []
+        for _ in range(400):
+            workers.append(os.fork())
+            while not workers[-1]:
+                signal.sigwait([signal.SIGUSR1])
+                until_s = time.thread_time() + 0.008
+                while time.thread_time() < until_s:
+                    sum(range(20000))
+        print("ready", flush=True)
+        sys.stdin.readline()
+        time.sleep(0.5)
+        for worker in workers[:80]:
+            os.kill(worker, signal.SIGUSR1)
+            time.sleep(0.012)
+        print("done", flush=True)
+        time.sleep(60)"""
+    server = sh.start("/usr/bin/python3", "-c", script, stdin=subprocess.PIPE)
+    recorder = sh.spawn(sh.program, "record", "-F", 499, "-p", server.pid)
+    wait_for_flush(sh, lambda report: report["summary"]["processes"] == 401, "all are recorded")
+    print(file=server.stdin, flush=True)
+    assert server.stdout.readline() == "done\n"
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait() == 0
+    rows = sh.report("--by", "library")["rows"]
+    assert sum(r["cpu_self_s"] for r in rows if r["name"] != "[unsampled]") > 0.75 * 80 * 0.008
+
+
 def test_more_threads_than_descriptors(sh, build):
     target = sh.start(build("../bench/load.c"), "parked", 300)
     snapshots.wait_until_asleep(target.pid, 301)

@@ -7,12 +7,14 @@
 
 #include <stacktally/tracer/targets.h>
 
-/* Start with `count` 0. */
+/* Start with the first three set, and the rest 0. */
 struct parking {
 	struct targets *targets;
 	struct sampler *sampler;
 	const struct budget *budget;
 	size_t count;
+	uint64_t small_read_ns;	 /* when the parked threads of small processes were last read */
+	uint64_t alert_until_ns; /* till then they are read at every tick */
 };
 
 /* A sampler_taker, but for its first argument. */
