@@ -216,14 +216,14 @@ bool command_reap(struct command *command, pid_t tid)
 }
 
 /* Whoever waits for the command may have looked just before this, and so is told again. */
-void command_note_exit(struct command *command, pid_t tid, int status, const struct rusage *usage)
+void command_note_exit(struct command *command, pid_t tid, int status)
 {
 	if (!command || tid != command->pid)
 		return;
 	g_mutex_lock(&command->lock);
 	command->ended = true;
 	command->status = status;
-	command->usage = *usage;
+	getrusage(RUSAGE_CHILDREN, &command->usage);
 	g_mutex_unlock(&command->lock);
 	kill(getpid(), SIGCHLD);
 }

@@ -1,4 +1,5 @@
-/* Before Linux 4.7 waitid() cannot wait for threads, and wait4() cannot leave an event in place. */
+/* Before Linux 4.7 waitid() cannot wait for threads, and waitpid() cannot leave an event in place.
+ */
 #include <stacktally/target/tracees.h>
 
 #include <errno.h>
@@ -12,7 +13,6 @@ struct request {
 	int options;
 	siginfo_t *info;
 	int status;
-	struct rusage usage;
 };
 
 static int peek(idtype_t type, pid_t tid, siginfo_t *info, int options)
@@ -48,10 +48,12 @@ static long peek_at_event(void *data)
 	return peek(P_ALL, 0, request->info, request->options);
 }
 
+/* It asks for no resource usage, for which the kernel would add up all threads of the process while
+ * this one stands still. */
 static long take_event(void *data)
 {
 	struct request *request = data;
-	pid_t tid = wait4(-1, &request->status, OWN_TRACEES | request->options, &request->usage);
+	pid_t tid = waitpid(-1, &request->status, OWN_TRACEES | request->options);
 
 	request->info->si_pid = MAX(tid, 0);
 	request->info->si_code = WIFSTOPPED(request->status) ? CLD_TRAPPED : CLD_EXITED;
@@ -76,6 +78,6 @@ bool tracees_await(struct waiter *waiter, uint64_t until_ns, struct command *com
 	if (tracees_keep_signals())
 		command_reap(command, info->si_pid);
 	else
-		command_note_exit(command, info->si_pid, request.status, &request.usage);
+		command_note_exit(command, info->si_pid, request.status);
 	return true;
 }

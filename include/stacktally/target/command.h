@@ -6,7 +6,6 @@
 #include <stacktally/target/aside.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/resource.h>
 
 struct command;
 
@@ -35,8 +34,8 @@ void command_call_aside(struct command *command, struct aside *aside);
  * NULL. Any pthread may call it. */
 bool command_reap(struct command *command, pid_t tid);
 
-/* The same for one that the caller's own wait4() has reaped. */
-void command_note_exit(struct command *command, pid_t tid, int status, const struct rusage *usage);
+/* The same for one that the caller's own waitpid() has reaped. */
+void command_note_exit(struct command *command, pid_t tid, int status);
 
 /* Reaps the command and its orphans, if they have exited. False while it runs. `cpu_ns` includes
  * the children that it reaped. */
