@@ -29,5 +29,6 @@ libstacktally_a_SOURCES += src/tracer/targets.c
 libstacktally_a_SOURCES += src/tracer/thread.c
 libstacktally_a_SOURCES += src/tracer/timed.c
 libstacktally_a_SOURCES += src/tracer/tracer.c
+libstacktally_a_SOURCES += src/tracer/rescans.c
 libstacktally_a_SOURCES += src/tracer/vacancies.c
 libstacktally_a_SOURCES += src/tracer/wakeups.c

@@ -1,5 +1,6 @@
 #include <stacktally/tracer/main_sampler.h>
 
+#include <stacktally/proc/access.h>
 #include <stacktally/tracer/cpu_samplers.h>
 #include <stacktally/tracer/parking.h>
 #include <stacktally/tracer/timed.h>
@@ -43,6 +44,23 @@ static void obey_commands(struct state *state)
 	}
 }
 
+/* This sampler has the CPU where the target is least busy. But no stop may wait for it. */
+static void catch_up_on_mappings(struct state *state, uint64_t until_ns)
+{
+	GAsyncQueue *aging = state->services->aging_mappings;
+	struct targets *targets = state->public.targets;
+	const bool busy = sampler_is_attached(state->public.sampler);
+	const int kept = busy ? (int)targets_processes(targets)->len : 0;
+
+	while (g_async_queue_length(aging) > kept) {
+		const pid_t pid = GPOINTER_TO_INT(g_async_queue_pop(aging));
+		const struct process *process = targets_find_process(targets, pid);
+
+		if (process && !busy && now_ns() < until_ns)
+			mappings_catch_up(process->mappings, proc_live_thread(pid));
+	}
+}
+
 static void send_progress(struct state *state, uint64_t time_ns)
 {
 	const struct services *services = state->services;
@@ -71,6 +89,7 @@ static void rest(struct state *state, uint64_t until_ns)
 		return;
 	}
 	obey_commands(state);
+	catch_up_on_mappings(state, until_ns);
 	send_progress(state, time_ns);
 	until_ns = MIN(MIN(until_ns, limit_ns), time_ns + PROGRESS_NS);
 	sampler_rest(state->public.sampler, channel_flush(services->channel, until_ns));

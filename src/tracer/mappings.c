@@ -8,25 +8,12 @@
 
 #include <pthread.h>
 #include <stacktally/base/runtimes.h>
-#include <stacktally/proc/pages.h>
 #include <stacktally/tracer/announce.h>
 #include <stacktally/tracer/mapped_code.h>
+#include <stacktally/tracer/rescans.h>
 #include <stacktally/tracer/vacancies.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#define RESCAN_INTERVAL_NS SECOND
-
-/* Mappings that are not live are read again after a page fault, in at most this share of the time.
- */
-#define RESCAN_COST_RATIO 50
-
-/* The same for a change of data alone, which is mostly an allocation. */
-#define DATA_RESCAN_COST_RATIO 500
-
-/* Libraries come in runs, so for this long after a change the sizes are read for every sample. */
-#define LOADING_NS (5 * MS)
 
 /* For this many ticks after a library has gone, the mappings are read for every sample. */
 #define UNSETTLED_TICKS 20
@@ -51,13 +38,10 @@ struct mappings {
 	GArray *code;			 /* of struct mapped_code, ascending */
 	uint64_t loose_start, loose_end; /* around all of it that is not permanent */
 
-	int statm_fd;
-	struct proc_pages pages, scanned_pages;
-	uint64_t sized_ns;
+	struct rescans rescans;
 	uint64_t code_start;
 	bool forked, in_exec;
-	uint64_t scanned_ns, scan_cost_ns, executed_ns;
-	uint64_t page_faults, faults_read_ns;
+	uint64_t executed_ns;
 	uint64_t confirmations;
 	unsigned questions;	/* in the present one */
 	uint64_t exec_check_ns; /* when the kernel was last asked only to notice an exec */
@@ -76,7 +60,7 @@ struct mappings *mappings_new(const struct services *services, pid_t pid,
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .facts.main_stack = stat->stack_start,
 				   .code = g_array_new(FALSE, FALSE, sizeof(struct mapped_code)),
-				   .statm_fd = -1,
+				   .rescans = { services, pid, .statm_fd = -1 },
 				   .code_start = stat->code_start,
 				   .forked = stat->forked };
 	return mappings;
@@ -86,8 +70,7 @@ void mappings_free(struct mappings *mappings)
 {
 	mapped_code_free(mappings->code, mappings->services->files);
 	proc_maps_close(mappings->facts.maps);
-	if (mappings->statm_fd >= 0)
-		close(mappings->statm_fd);
+	rescans_clear(&mappings->rescans);
 	g_free(mappings);
 }
 
@@ -247,15 +230,16 @@ static void replace_code(struct mappings *mappings, GArray *list, uint64_t time_
 	bound_loose_code(mappings);
 }
 
-static void rescan(struct mappings *mappings)
+/* Takes over `maps`, which may be NULL. `spent_ns` went into them before `began_ns`. */
+static void adopt(struct mappings *mappings, struct proc_maps *maps, uint64_t began_ns,
+		  uint64_t spent_ns)
 {
 	struct mappings_facts facts = mappings->facts;
 	struct proc_maps *old_maps = facts.maps;
-	uint64_t began_ns = mappings->scanned_ns = now_ns();
 	struct proc_stat stat;
 
-	/* An open maps file stays with the memory it was opened on, even after an exec. */
-	facts.maps = proc_maps_open(mappings->pid, mappings->tid);
+	rescans_begin(&mappings->rescans, began_ns);
+	facts.maps = maps;
 	if (!facts.maps || !proc_stat(mappings->pid, mappings->tid, &stat) || stat.ending) {
 		proc_maps_close(facts.maps);
 		return;
@@ -273,7 +257,15 @@ static void rescan(struct mappings *mappings)
 	mappings->facts = facts;
 	g_mutex_unlock(&mappings->facts_lock);
 	proc_maps_close(old_maps);
-	mappings->scan_cost_ns = now_ns() - began_ns;
+	rescans_end(&mappings->rescans, spent_ns);
+}
+
+/* An open maps file stays with the memory it was opened on, even after an exec. */
+static void rescan(struct mappings *mappings)
+{
+	const uint64_t began_ns = now_ns();
+
+	adopt(mappings, proc_maps_open(mappings->pid, mappings->tid), began_ns, 0);
 }
 
 static bool is_unsettled(const struct mappings *mappings, uint64_t time_ns)
@@ -283,40 +275,16 @@ static bool is_unsettled(const struct mappings *mappings, uint64_t time_ns)
 		       UNSETTLED_TICKS * budget_period_ns(mappings->services->budget);
 }
 
-/* No library can be loaded, nor any new code be run, without one. */
-static bool has_had_page_fault(struct mappings *mappings, uint64_t time_ns)
-{
-	const uint64_t before = mappings->page_faults;
-	struct proc_stat stat;
-
-	if (time_ns - MAX(mappings->faults_read_ns, mappings->scanned_ns) <
-		    mappings->scan_cost_ns * RESCAN_COST_RATIO ||
-	    !proc_stat(mappings->pid, 0, &stat))
-		return false;
-	mappings->page_faults = stat.page_faults;
-	mappings->faults_read_ns = time_ns;
-	return stat.page_faults != before;
-}
-
 static void update(struct mappings *mappings)
 {
-	const struct proc_maps *maps = mappings->facts.maps;
-	uint64_t time_ns = now_ns(), interval_ns = RESCAN_INTERVAL_NS;
+	const enum rescan_need need =
+		rescans_check(&mappings->rescans, mappings->tid, mappings->facts.maps);
 
-	if (time_ns - mappings->sized_ns > RECHECK_NS ||
-	    time_ns - mappings->scanned_ns < LOADING_NS) {
-		mappings->pages = proc_pages(&mappings->statm_fd, mappings->services->keep_below,
-					     mappings->pid, mappings->tid);
-		mappings->sized_ns = time_ns;
-	}
-	if (mappings->pages.data != mappings->scanned_pages.data)
-		interval_ns = MIN(interval_ns, mappings->scan_cost_ns * DATA_RESCAN_COST_RATIO);
-	if (mappings->pages.fixed != mappings->scanned_pages.fixed ||
-	    time_ns - mappings->scanned_ns > interval_ns || is_unsettled(mappings, time_ns) ||
-	    (maps && !proc_maps_are_live(maps) && has_had_page_fault(mappings, time_ns))) {
-		mappings->scanned_pages = mappings->pages;
+	if (need == RESCAN_NOW || is_unsettled(mappings, now_ns()))
 		rescan(mappings);
-	}
+	else if (need == RESCAN_ASIDE)
+		g_async_queue_push(mappings->services->aging_mappings,
+				   GINT_TO_POINTER(mappings->pid));
 }
 
 bool mappings_lock(struct mappings *mappings, pid_t tid)
@@ -351,6 +319,31 @@ void mappings_refresh(struct mappings *mappings, pid_t tid)
 		return;
 	rescan(mappings);
 	mappings_unlock(mappings);
+}
+
+/* Samples go on meanwhile, so the lock is free while the kernel writes the text. */
+void mappings_catch_up(struct mappings *mappings, pid_t tid)
+{
+	struct proc_stat stat;
+
+	if (!proc_stat(mappings->pid, 0, &stat) || !mappings_lock(mappings, tid))
+		return;
+
+	const bool due = rescans_are_due(&mappings->rescans, stat.page_faults);
+	const uint64_t generation = mappings->facts.generation, began_ns = now_ns();
+
+	mappings_unlock(mappings);
+
+	struct proc_maps *maps = due ? proc_maps_open(mappings->pid, tid) : NULL;
+
+	if (due && mappings_lock(mappings, tid)) {
+		const uint64_t read_ns = now_ns();
+
+		if (mappings->facts.generation == generation)
+			adopt(mappings, g_steal_pointer(&maps), read_ns, read_ns - began_ns);
+		mappings_unlock(mappings);
+	}
+	proc_maps_close(maps);
 }
 
 /* The code at `address`, if it may change and this confirmation has yet to ask about it. */
@@ -442,7 +435,7 @@ bool mappings_confirm(struct mappings *mappings, const struct stack_copy *copy,
 		      const struct mappings_moment *moment)
 {
 	/* The caller may have found the lock taken, or lost its CPU while the thread ran on. */
-	if (mappings->sized_ns + RECHECK_NS < moment->taken_ns)
+	if (mappings->rescans.sized_ns + RECHECK_NS < moment->taken_ns)
 		update(mappings);
 	if (needs_rescan(mappings, copy, moment))
 		rescan(mappings);

@@ -130,6 +130,11 @@ void sampler_begin_tick(struct sampler *sampler, const struct tick *tick, enum c
 		sampler->distrusted_until = tick->number + DISTRUSTED_TICKS;
 }
 
+bool sampler_is_attached(const struct sampler *sampler)
+{
+	return holder_is_busy(sampler->turn.holder);
+}
+
 void sampler_serve_pending(struct sampler *sampler)
 {
 	if (sampler->turn.holder)

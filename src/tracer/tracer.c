@@ -162,6 +162,7 @@ static void set_up(struct tracer *tracer)
 	services->placement = placement_new();
 	services->wakeups = wakeups_new();
 	services->files = mapped_files_new(services->channel, services->keep_below);
+	services->aging_mappings = g_async_queue_new();
 	tracer->main = main_sampler_new(services, tracer->ended_fd);
 }
 

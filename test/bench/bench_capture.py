@@ -125,6 +125,24 @@ def saturated(rig):
             load / medians["bare stop and resume"]) for name, load in medians.items()])
 
 
+def longest_stall(rig):
+    script = """import mmap, time
+kept = [mmap.mmap(-1, 1) for _ in range(2000)]
+print("ready", flush=True)
+while True:
+    mmap.mmap(-1, 1).write(b"x"), sum(range(200000)), time.sleep(0.0005)"""
+    target = rig.start(*ON_TARGET_CPU, "/usr/bin/python3", "-c", script)
+    rows = []
+    for name, prefix in ("this kernel", ()), ("before 6.11", (rig.build("deny.c"), "PROCMAP_QUERY")):
+        runs = []
+        for _ in range(3):
+            rig.run(*prefix, *rig.recorder(target, DEFAULT_HZ, 3))
+            summary = rig.summary()
+            runs.append((1e6 * summary["stall_s"] / summary["stops"], 1e6 * summary["max_stall_s"]))
+        rows.append((name, *map(statistics.median, zip(*runs))))
+    table("A cyclic thread with 2,000 mappings, for 3 s", ("", "mean stall us", "longest us"), rows)
+
+
 def rate(rig):
     target = rig.load("deep", prefix=ON_TARGET_CPU)
     hz, cost_us, _ = steady_cost(rig, target, rig.recorder(target, 10000, 2, *PTRACE), 2)
@@ -225,4 +243,4 @@ def programs(rig):
 
 
 if __name__ == "__main__":
-    main(__doc__, stall, cpu, saturated, rate, parked, footprint, crowd, programs)
+    main(__doc__, stall, cpu, saturated, longest_stall, rate, parked, footprint, crowd, programs)

@@ -11,7 +11,7 @@ import harm
 import harness
 from harm_checks import PTRACE, assert_stopped, assert_unharmed, finish, start, tally_of
 from harness import row, wait_until
-from stacks import plugin, sample
+from stacks import plugin, record, sample
 
 
 @pytest.fixture(scope="session")
@@ -94,6 +94,15 @@ def test_libraries_that_alternate_at_one_address_stay_apart(sh, build):
                     plugin(build, "-DHOT=bad"), samples=500)
     pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
              for stack in stacks if stack[-1] == "inlined"}
+    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+
+
+@pytest.mark.alone
+def test_so_they_do_among_so_many_mappings_that_another_sampler_reads_them(sh, build):
+    target = sh.start(build("stacks/host.c"), "alternate-in-a-crowd", plugin(build),
+                      plugin(build, "-DHOT=bad"))
+    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
+             for stack in record(sh, target.pid, seconds=1.2, samples=100) if stack[-1] == "inlined"}
     assert pairs == {("run_first", "hot"), ("run_second", "bad")}
 
 

@@ -17,6 +17,9 @@ uint64_t mappings_prepare(struct mappings *mappings, pid_t tid);
 /* The same, when a change is known of. */
 void mappings_refresh(struct mappings *mappings, pid_t tid);
 
+/* The same, for a process that has come up in the services' `aging_mappings`. */
+void mappings_catch_up(struct mappings *mappings, pid_t tid);
+
 enum mappings_check {
 	MAPPINGS_UNCHECKED,
 	MAPPINGS_SAME,

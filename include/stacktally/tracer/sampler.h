@@ -44,6 +44,9 @@ void sampler_stand_in(struct sampler *sampler, struct sampler *other);
 /* For long work within a tick: lets go of the threads that have stopped meanwhile. */
 void sampler_serve_pending(struct sampler *sampler);
 
+/* To some thread, which may stop at any moment and would then wait for it. */
+bool sampler_is_attached(const struct sampler *sampler);
+
 /* Between ticks: waits until `until_ns`, a stop or sampler_wake(). */
 void sampler_rest(struct sampler *sampler, uint64_t until_ns);
 

@@ -36,4 +36,5 @@ struct services {
 	struct placement *placement;
 	struct wakeups *wakeups;
 	struct mapped_files *files;
+	GAsyncQueue *aging_mappings; /* of pids, for the main sampler: see mappings_catch_up() */
 };

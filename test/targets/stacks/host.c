@@ -98,13 +98,13 @@ static void enter_namespaces(void)
 	}
 }
 
-FRAME static void alternate(char **paths)
+FRAME static void alternate(char **paths, long ms)
 {
 	ready();
 	for (int i = 0; forever; i = !i) {
 		void *library = dlopen(paths[i], RTLD_NOW);
 
-		run_for(i ? run_second : run_first, entry_of(library), 3);
+		run_for(i ? run_second : run_first, entry_of(library), ms);
 		dlclose(library);
 	}
 }
@@ -153,7 +153,13 @@ int main(int argc, char **argv)
 	if (strcmp(how, "namespaces") == 0)
 		enter_namespaces();
 	if (strcmp(how, "alternate") == 0) {
-		alternate(argv + 2);
+		alternate(argv + 2, 3);
+	} else if (strcmp(how, "alternate-in-a-crowd") == 0) {
+		for (int i = 0; i < 2000; i++)
+			check(mmap(NULL, 1, i % 2 ? PROT_READ : PROT_NONE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED,
+			      "mmap");
+		alternate(argv + 2, 250);
 	} else if (strcmp(how, "overwrite") == 0) {
 		overwrite(argv + 2);
 	} else if (strcmp(how, "children") == 0) {
