@@ -7,6 +7,7 @@
 
 #define PROGRESS_NS (100 * MS)
 #define BEHIND_RETRY_NS (10 * MS)
+#define SAMPLES_DONE_NS (400 * US)
 
 /* How long a round of a thread dump waits for the stacks of threads that have no CPU. */
 #define ROUND_GRACE_NS SECOND
@@ -21,7 +22,7 @@ struct state {
 	struct tick tick; /* the next */
 	bool has_ticked;
 	enum cause late_cause;
-	uint64_t progress_ns;
+	uint64_t progress_ns, looked_ns;
 };
 
 void main_sampler_post(struct main_sampler *main, const struct capture_command *command)
@@ -44,14 +45,18 @@ static void obey_commands(struct state *state)
 	}
 }
 
-/* This sampler has the CPU where the target is least busy. But no stop may wait for it. */
-static void catch_up_on_mappings(struct state *state, uint64_t until_ns)
+/* This sampler has the CPU where the target is least busy. But no stop may wait for it, and the
+ * other samplers need the mappings until their samples are done. Returns when to be called again.
+ */
+static uint64_t catch_up_on_mappings(struct state *state, uint64_t until_ns)
 {
 	GAsyncQueue *aging = state->services->aging_mappings;
 	struct targets *targets = state->public.targets;
 	const bool busy = sampler_is_attached(state->public.sampler);
 	const int kept = busy ? (int)targets_processes(targets)->len : 0;
 
+	if (now_ns() < state->looked_ns + SAMPLES_DONE_NS && g_async_queue_length(aging) > kept)
+		return MIN(until_ns, state->looked_ns + SAMPLES_DONE_NS);
 	while (g_async_queue_length(aging) > kept) {
 		const pid_t pid = GPOINTER_TO_INT(g_async_queue_pop(aging));
 		const struct process *process = targets_find_process(targets, pid);
@@ -59,6 +64,7 @@ static void catch_up_on_mappings(struct state *state, uint64_t until_ns)
 		if (process && !busy && now_ns() < until_ns)
 			mappings_catch_up(process->mappings, proc_live_thread(pid));
 	}
+	return until_ns;
 }
 
 static void send_progress(struct state *state, uint64_t time_ns)
@@ -89,7 +95,7 @@ static void rest(struct state *state, uint64_t until_ns)
 		return;
 	}
 	obey_commands(state);
-	catch_up_on_mappings(state, until_ns);
+	until_ns = catch_up_on_mappings(state, until_ns);
 	send_progress(state, time_ns);
 	until_ns = MIN(MIN(until_ns, limit_ns), time_ns + PROGRESS_NS);
 	sampler_rest(state->public.sampler, channel_flush(services->channel, until_ns));
@@ -116,6 +122,7 @@ static void run_tick(struct state *state, uint64_t time_ns)
 	budget_count_ticks(services->budget, tick->number + 1);
 	budget_review(services->budget, time_ns);
 	state->has_ticked = true;
+	state->looked_ns = time_ns;
 	state->late_cause = CAUSE_LATE;
 	state->tick = schedule_next(services->schedule, MAX(time_ns, tick->planned_ns + 1));
 }

@@ -12,6 +12,8 @@ struct rescans {
 	int statm_fd;
 	struct proc_pages pages, scanned_pages;
 	uint64_t sized_ns; /* when `pages` was read */
+	uint64_t code_kib; /* these two are from when `pages.fixed` last changed, or 0 */
+	int threads;
 	uint64_t scanned_ns, scan_cost_ns;
 	uint64_t page_faults, faults_read_ns;
 	uint64_t put_aside_ns; /* 0 unless a look is awaited */
@@ -30,7 +32,7 @@ enum rescan_need {
 /* `maps` are the present ones, or NULL. */
 enum rescan_need rescans_check(struct rescans *rescans, pid_t tid, const struct proc_maps *maps);
 
-/* For mappings that are not live, given the process's count of page faults. */
+/* Given the process's count of page faults. */
 bool rescans_are_due(struct rescans *rescans, uint64_t page_faults);
 
 /* Around each reading. `spent_ns` went into it before it began. */
