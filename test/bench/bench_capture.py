@@ -133,7 +133,8 @@ while True:
     mmap.mmap(-1, 1).write(b"x"), sum(range(200000)), time.sleep(0.0005)"""
     target = rig.start(*ON_TARGET_CPU, "/usr/bin/python3", "-c", script)
     rows = []
-    for name, prefix in ("this kernel", ()), ("before 6.11", (rig.build("deny.c"), "PROCMAP_QUERY")):
+    older = (rig.build("deny.c"), "PROCMAP_QUERY")
+    for name, prefix in ("this kernel", ()), ("before 6.11", older):
         runs = []
         for _ in range(3):
             rig.run(*prefix, *rig.recorder(target, DEFAULT_HZ, 3))

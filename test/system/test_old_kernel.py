@@ -101,8 +101,9 @@ def test_libraries_that_alternate_at_one_address_stay_apart(sh, build):
 def test_so_they_do_among_so_many_mappings_that_another_sampler_reads_them(sh, build):
     target = sh.start(build("stacks/host.c"), "alternate-in-a-crowd", plugin(build),
                       plugin(build, "-DHOT=bad"))
+    stacks = record(sh, target.pid, seconds=1.2, samples=100)
     pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for stack in record(sh, target.pid, seconds=1.2, samples=100) if stack[-1] == "inlined"}
+             for stack in stacks if stack[-1] == "inlined"}
     assert pairs == {("run_first", "hot"), ("run_second", "bad")}
 
 
