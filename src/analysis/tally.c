@@ -165,7 +165,7 @@ void profile_tally_free(struct profile_tally *tally)
 
 uint32_t *profile_library_ranks(const struct profile *profile)
 {
-	g_autofree struct sort_item *order = g_new(struct sort_item, profile->library_count);
+	g_autofree struct sort_item *order = g_new0(struct sort_item, profile->library_count);
 	uint32_t *ranks = ids_none(profile->library_count);
 	uint32_t next = 0;
 
