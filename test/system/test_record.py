@@ -117,6 +117,7 @@ def test_thread_that_wakes_among_many_parked_ones_is_seen(sh):
     assert median_s > 0.15
 
 
+@pytest.mark.once
 @pytest.mark.alone
 def test_processes_that_wake_among_many_sleeping_ones_are_seen(sh):
     """Each works for less than the time between two looks at all the sleepers."""
