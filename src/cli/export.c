@@ -26,18 +26,20 @@ static const struct format {
 	void (*write)(FILE *file, const struct profile *profile, enum profile_clock clock);
 	enum profile_detail detail;
 	const char *file_names[3]; /* patterns */
+	bool knows_idle;	   /* it tells idle time from work */
 } formats[] = {
-	[FORMAT_PAGE] = { "html", NULL, PROFILE_HISTORY, { "*.html", "*.htm" } },
-	[FORMAT_TALLY] = { "tally", NULL, PROFILE_HISTORY, { "*.tally" } },
-	{ "svg", export_svg, PROFILE_CELLS, { "*.svg" } },
-	{ "folded", export_folded, PROFILE_CELLS, { "*.folded", "*.collapsed" } },
-	{ "pprof", export_pprof, PROFILE_CELLS, { "*.pprof", "*.pb.gz" } },
-	{ "speedscope",
-	  export_speedscope,
-	  PROFILE_HISTORY,
-	  { "*speedscope.json", "*.speedscope" } },
-	{ "firefox", export_firefox, PROFILE_HISTORY, { "*firefox.json", "*.firefox" } },
-	{ "callgrind", export_callgrind, PROFILE_CELLS, { "*.callgrind", "callgrind.out*" } },
+	[FORMAT_PAGE] = { "html", NULL, PROFILE_HISTORY, .file_names = { "*.html", "*.htm" },
+			  .knows_idle = true },
+	[FORMAT_TALLY] = { "tally", NULL, PROFILE_HISTORY, .file_names = { "*.tally" } },
+	{ "svg", export_svg, PROFILE_CELLS, .file_names = { "*.svg" }, .knows_idle = true },
+	{ "folded", export_folded, PROFILE_CELLS, .file_names = { "*.folded", "*.collapsed" } },
+	{ "pprof", export_pprof, PROFILE_CELLS, .file_names = { "*.pprof", "*.pb.gz" } },
+	{ "speedscope", export_speedscope, PROFILE_HISTORY,
+	  .file_names = { "*speedscope.json", "*.speedscope" } },
+	{ "firefox", export_firefox, PROFILE_HISTORY,
+	  .file_names = { "*firefox.json", "*.firefox" } },
+	{ "callgrind", export_callgrind, PROFILE_CELLS,
+	  .file_names = { "*.callgrind", "callgrind.out*" } },
 };
 
 struct job {
@@ -306,9 +308,7 @@ int cli_export(int argc, char **argv)
 
 	bool tally = job.format == &formats[FORMAT_TALLY];
 
-	reading.filter.ignores_idle =
-		job.format != &formats[FORMAT_PAGE] && job.format->write != export_svg;
-
+	reading.filter.ignores_idle = !job.format->knows_idle;
 	if (!to_stdout)
 		protect_recordings(output, argv + 1, argc - 1);
 	else if ((tally || job.format->write == export_pprof) && isatty(STDOUT_FILENO))

@@ -153,7 +153,8 @@ static bool differs(pid_t tid, const struct proc_mapping *mapping, int file_fd,
 	bool different = false;
 	size_t count = 1;
 
-	for (uint64_t at = mapping->start; at < mapping->end && count; at += count * page) {
+	for (uint64_t at = mapping->start; at < mapping->end && count && !different;
+	     at += count * page) {
 		count = proc_page_entries(pagemap_fd, at, mapping->end, entries);
 		for (size_t i = 0; i < count && !different; i++)
 			different = entries[i] & PROC_PAGE_IN_USE &&

@@ -83,6 +83,13 @@ def from_main(stack):
     return stack[stack.index("main"):]
 
 
+def assert_plugins_stay_apart(stacks):
+    """host.c runs the plugin from run_first(), and its impostor from run_second()."""
+    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
+             for stack in stacks if stack[-1] == "inlined"}
+    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+
+
 def all_complete(stacks):
     return not [stack for stack in stacks if stack[0] in (CUT, GUESSED)]
 

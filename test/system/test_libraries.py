@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 import harness
-from stacks import (all_complete, from_main, own_copy, plugin, record, sample, symbol_address,
-                    tool, usual)
+from stacks import (all_complete, assert_plugins_stay_apart, from_main, own_copy, plugin, record,
+                    sample, symbol_address, tool, usual)
 
 HOT = ("main", "run_first", "plugin_run", "hot", "inlined")
 
@@ -59,19 +59,15 @@ def test_a_library_from_a_memfd(sh, build, host):
 @pytest.mark.alone
 def test_libraries_that_alternate_at_one_address_stay_apart(sh, build, host, impostor):
     stacks = sample(sh, host, "alternate", plugin(build), impostor, samples=500)
-    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for stack in stacks if stack[-1] == "inlined"}
-    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+    assert_plugins_stay_apart(stacks)
 
 
 @pytest.mark.alone
 def test_libraries_stay_apart_before_any_has_been_seen_to_go(sh, build, host, impostor):
     """A thread that takes the sampler's CPU as it is let go can load the known library again."""
     target = sh.start(host, "alternate", plugin(build), impostor)
-    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for _ in range(40) for stack in record(sh, target.pid, seconds=0.01, samples=1)
-             if stack[-1] == "inlined"}
-    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+    assert_plugins_stay_apart(stack for _ in range(40)
+                              for stack in record(sh, target.pid, seconds=0.01, samples=1))
 
 
 def record_overwriting(sh, host, *arguments):
@@ -87,18 +83,14 @@ def test_a_library_overwritten_between_two_loads_gets_its_new_names(sh, build, h
     # A sample whose file is overwritten before it is unwound has no callers.
     cut = sum(weight for stack, weight in stacks.items() if stack[0] == "[cut]")
     assert cut < 0.2 * sum(stacks.values())
-    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for stack in stacks if stack[-1] == "inlined" and stack[0] != "[cut]"}
-    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+    assert_plugins_stay_apart(stack for stack in stacks if stack[0] != "[cut]")
 
 
 @pytest.mark.alone
 def test_two_builds_without_an_id_and_with_one_mtime_stay_apart(sh, build, host):
     builds = [plugin(build, "-Wl,--build-id=none", *flags) for flags in ((), ("-DHOT=bad",))]
     stacks = record_overwriting(sh, host, *builds, "keep-mtime")
-    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for stack in stacks if stack[-1] == "inlined" and stack[0] != "[cut]"}
-    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+    assert_plugins_stay_apart(stack for stack in stacks if stack[0] != "[cut]")
 
 
 @pytest.mark.parametrize("how, linker", [("page", "bfd"), ("text", "bfd"), ("text", "lld"),

@@ -11,7 +11,7 @@ import harm
 import harness
 from harm_checks import PTRACE, assert_stopped, assert_unharmed, finish, start, tally_of
 from harness import row, wait_until
-from stacks import plugin, record, sample
+from stacks import assert_plugins_stay_apart, plugin, record, sample
 
 
 @pytest.fixture(scope="session")
@@ -92,9 +92,7 @@ def test_a_deleted_library_is_named_without_memfd(sh, build):
 def test_libraries_that_alternate_at_one_address_stay_apart(sh, build):
     stacks = sample(sh, build("stacks/host.c"), "alternate", plugin(build),
                     plugin(build, "-DHOT=bad"), samples=500)
-    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for stack in stacks if stack[-1] == "inlined"}
-    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+    assert_plugins_stay_apart(stacks)
 
 
 @pytest.mark.alone
@@ -102,9 +100,7 @@ def test_so_they_do_among_so_many_mappings_that_another_sampler_reads_them(sh, b
     target = sh.start(build("stacks/host.c"), "alternate-in-a-crowd", plugin(build),
                       plugin(build, "-DHOT=bad"))
     stacks = record(sh, target.pid, seconds=1.2, samples=100)
-    pairs = {(stack[stack.index("plugin_run") - 1], stack[-2])
-             for stack in stacks if stack[-1] == "inlined"}
-    assert pairs == {("run_first", "hot"), ("run_second", "bad")}
+    assert_plugins_stay_apart(stacks)
 
 
 def test_earlier_recording_is_kept_without_renameat2(sh):
