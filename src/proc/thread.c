@@ -133,9 +133,6 @@ bool proc_parse_status(const char *text, struct proc_status *status)
 		.may_gain_privileges = strstr(text, "\nNoNewPrivs:\t0"),
 		.seccomp = (int)status_field(text, "\nSeccomp:", 10, 0),
 		.seccomp_filters = (int)status_field(text, "\nSeccomp_filters:", 10, 0),
-		.threads = (int)status_field(text, "\nThreads:", 10, 0),
-		.code_kib = status_field(text, "\nVmExe:", 10, 0) +
-			    status_field(text, "\nVmLib:", 10, 0),
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(status->uid); i++) {
 		status->uid[i] = (uid_t)status_field(text, "\nUid:", 10, i);

@@ -50,27 +50,6 @@ static bool can_go_aside(const struct rescans *rescans, uint64_t time_ns)
 		       ASIDE_TICKS * period_ns + 2 * rescans->scan_cost_ns;
 }
 
-/* A mapped data file changes the sizes as a library or a new thread's stack does. Where reading the
- * mappings takes long, it pays to tell them apart. */
-static bool has_new_code_or_stack(struct rescans *rescans, pid_t tid)
-{
-	struct proc_status status = { 0 };
-
-	if (rescans->pages.fixed == rescans->scanned_pages.fixed)
-		return false;
-
-	const bool is_same = rescans->scan_cost_ns > SLOW_NS &&
-			     proc_status(rescans->pid, tid, &status) && status.code_kib &&
-			     status.code_kib == rescans->code_kib &&
-			     status.threads == rescans->threads;
-
-	rescans->code_kib = status.code_kib;
-	rescans->threads = status.threads;
-	if (is_same)
-		rescans->scanned_pages.fixed = rescans->pages.fixed;
-	return !is_same;
-}
-
 /* No library can be loaded, nor any new code be run, without a page fault. */
 bool rescans_are_due(struct rescans *rescans, uint64_t page_faults)
 {
@@ -96,7 +75,9 @@ enum rescan_need rescans_check(struct rescans *rescans, pid_t tid, const struct 
 					    rescans->pid, tid);
 		rescans->sized_ns = time_ns;
 	}
-	if (has_new_code_or_stack(rescans, tid))
+
+	/* It need not be code: a new stack, or a sanitizer's shadow, bears on the next stop too. */
+	if (rescans->pages.fixed != rescans->scanned_pages.fixed)
 		return RESCAN_NOW;
 
 	const bool old = is_old(rescans, time_ns);

@@ -46,8 +46,6 @@ struct proc_status {
 	uint64_t permitted_capabilities, effective_capabilities, bounding_capabilities;
 	bool may_gain_privileges; /* false also if the kernel does not tell */
 	int seccomp, seccomp_filters;
-	int threads;
-	uint64_t code_kib; /* of all mappings that can be run and not written */
 };
 
 bool proc_parse_status(const char *text, struct proc_status *status);

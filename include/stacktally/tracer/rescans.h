@@ -12,8 +12,6 @@ struct rescans {
 	int statm_fd;
 	struct proc_pages pages, scanned_pages;
 	uint64_t sized_ns; /* when `pages` was read */
-	uint64_t code_kib; /* these two are from when `pages.fixed` last changed, or 0 */
-	int threads;
 	uint64_t scanned_ns, scan_cost_ns;
 	uint64_t page_faults, faults_read_ns;
 	uint64_t put_aside_ns; /* 0 unless a look is awaited */
